@@ -1,0 +1,1 @@
+"""The only writer: stores runs, answers SQL and keeps verdicts."""

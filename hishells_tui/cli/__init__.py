@@ -1,0 +1,49 @@
+"""The command line. Each command lives in the module of its name, and imports what is slow only when it runs."""
+
+import sys
+from importlib import import_module
+
+import click
+
+from hishells_tui import __version__
+from hishells_tui.errors import UserError
+from hishells_tui.render.text import printable
+
+COMMANDS = (
+    *("demo", "info", "run", "runs", "query", "show", "review", "sql", "lists", "xmatch", "export"),
+    *("assess", "population", "train", "simulate", "check"),
+)
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return getattr(import_module(f"hishells_tui.cli.{name}"), name) if name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader has gone
+        except (UserError, OSError) as error:
+            raise click.ClickException("\n".join(map(printable, str(error).split("\n")))) from error
+
+
+@click.group(cls=Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def hishells() -> None:
+    """Find expanding shells of neutral hydrogen in 21 cm data cubes.
+
+    With no command, opens the app.
+
+    \b
+    Example:
+      hishells run cube.fits && hishells query
+    """
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    hishells(prog_name="hishells")

@@ -1,0 +1,1 @@
+"""Any FITS cube as float32 kelvin on the search grid."""

@@ -1,0 +1,1 @@
+"""Shells as tables, cut-outs and figures for other programs."""

@@ -1,0 +1,1 @@
+"""Simulated skies, injected shells and training."""

@@ -1,0 +1,1 @@
+"""A reference list as one Arrow table."""

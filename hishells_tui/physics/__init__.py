@@ -1,0 +1,1 @@
+"""Galactic rotation and porosity, as pure functions."""

@@ -1,0 +1,1 @@
+"""Arrays as text, for both front ends."""

@@ -1,0 +1,1 @@
+"""Takes cubes through a run, an assessment or a training."""

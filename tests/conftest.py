@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def observed():
+    """The folder of observed cubes, headers and lists. They are their owners', so they do not ship."""
+    folder = Path(os.environ.get("HISHELLS_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("no observed data: set HISHELLS_TEST_DATA")
+    return folder
