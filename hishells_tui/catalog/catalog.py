@@ -1,0 +1,223 @@
+"""A catalog, as every front end and Python user sees it. DuckDB and Arrow load when they are first needed."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hishells_tui.catalog import jobs, plain, schema, store
+from hishells_tui.catalog.filter import ShellFilter, as_name
+from hishells_tui.catalog.folder import Folder
+from hishells_tui.catalog.jobs import Job, JobStatus
+from hishells_tui.catalog.rows import Row, Rows
+from hishells_tui.errors import UserError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from astropy.table import Table
+
+    from hishells_tui.catalog.cutouts import Cutouts
+    from hishells_tui.catalog.engine import Engine, Parameters
+    from hishells_tui.catalog.reviews import Reviewer
+    from hishells_tui.cube.cutout import Cutout
+
+Filter = ShellFilter | str  # or its one-line form
+
+
+class Catalog:
+    """Creates nothing until the first write, and reads as empty until then. Threads may share one."""
+
+    def __init__(self, folder: str | os.PathLike[str], threads: int | None = None) -> None:
+        self.path = Path(folder).expanduser().resolve()
+        self.folder = Folder(self.path)
+        self._threads = threads
+        self._lock = threading.Lock()
+        if self.folder.exists():
+            plain.refresh(self.folder)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Catalog, (self.path, self._threads)
+
+    def require(self) -> "Catalog":
+        """This catalog, if it exists: a mistyped path should not read as an empty sky."""
+        if not self.folder.exists():
+            raise UserError(
+                f"There is no catalog at {self.path}. Make one with `hishells run CUBE`, or name another with --catalog."
+            )
+        return self
+
+    @cached_property
+    def engine(self) -> "Engine":
+        from hishells_tui.catalog.engine import Engine
+
+        return Engine(self.folder, self._threads)
+
+    # SQL
+
+    def sql(self, query: str, parameters: "Parameters" = None) -> "pa.Table":
+        """Any SELECT, as an Arrow table."""
+        return self.engine.arrow(query, parameters)
+
+    def rows(self, query: str, parameters: "Parameters" = None, limit: int | None = None, offset: int = 0) -> Rows:
+        """Any SELECT, as a list of dicts."""
+        return self.engine.rows(query, parameters, limit, offset)
+
+    def table(self, query: str, parameters: "Parameters" = None) -> "Table":
+        """Any SELECT, as an astropy table. Columns that keep a name from the schema get its unit and description."""
+        from hishells_tui.catalog.tables import to_astropy
+
+        return to_astropy(self.sql(query, parameters))
+
+    def interrupt(self, thread_id: int) -> None:
+        """Cancel the query that a thread is running. It raises a UserError there."""
+        self.engine.interrupt(thread_id)
+
+    def columns(self, view: str) -> list[schema.Column]:
+        """The name, type, unit and description of each column of a view."""
+        return [schema.describe(view, row["column_name"], row["column_type"]) for row in self.rows(f"DESCRIBE {view}")]
+
+    # Shells
+
+    def selection(self, where: Filter = "") -> tuple[str, list[Any]]:
+        """The `FROM ... WHERE ...` of the filtered shells and its parameters, to build queries on."""
+        where = _parsed(where)
+        if unknown := [name for name in where.lists if name not in store.list_names(self.folder)]:
+            raise UserError(f"There is no list {unknown[0]!r}. Choose from {', '.join(store.list_names(self.folder))}.")
+        return where.selection(run["run_id"] for run in self.find_runs(where.run)) if where.run else where.selection()
+
+    def shells(self, where: Filter = "", limit: int | None = None) -> "pa.Table":
+        """The filtered shells in order, as an Arrow table."""
+        selection, parameters = self.selection(where)
+        return self.sql(f"SELECT * {selection} {_parsed(where).order()} LIMIT ?", [*parameters, limit])
+
+    def page(self, where: Filter = "", limit: int | None = None, offset: int = 0, columns: Sequence[str] = ()) -> Rows:
+        """Some of the filtered shells in order, as dicts. Few columns come quicker than all."""
+        selection, parameters = self.selection(where)
+        chosen = ", ".join(map(schema.identifier, columns)) or "*"
+        query = f"SELECT {chosen} {selection} {_parsed(where).order()} LIMIT ? OFFSET ?"
+        return self.rows(query, [*parameters, limit, offset])
+
+    def count(self, where: Filter = "") -> tuple[int, int]:
+        """How many shells the filter keeps, and how many of them have no verdict yet."""
+        selection, parameters = self.selection(where)
+        [row] = self.rows(f"SELECT count(*) AS shells, count(verdict) AS judged {selection}", parameters)
+        return row["shells"], row["shells"] - row["judged"]
+
+    def position(self, candidate_id: str, where: Filter = "") -> int | None:
+        """The offset of a shell among the filtered ones, if it is one of them."""
+        selection, parameters = self.selection(where)
+        numbered = f"SELECT candidate_id, row_number() OVER ({_parsed(where).order()}) - 1 AS n {selection}"
+        rows = self.rows(f"SELECT n FROM ({numbered}) WHERE candidate_id = ?", [*parameters, candidate_id])
+        return rows[0]["n"] if rows else None
+
+    def find(self, name: str) -> Row:
+        """The shell with this name or candidate_id, or that a candidate with it was merged into."""
+        keys = [name.strip(), as_name(name)]
+        found = self.rows("FROM all_shells WHERE candidate_id = ? OR name = ?", keys) or self.rows(
+            """
+            WITH named AS (SELECT best_candidate_id AS candidate_id FROM merged_candidates WHERE candidate_id = $1 OR name = $2)
+            FROM all_shells WHERE candidate_id IN (
+                FROM named UNION SELECT judged_id FROM _claims SEMI JOIN named USING (candidate_id)
+                UNION SELECT automatic.candidate_id FROM _judged WHERE list_contains(judged_ids, $1)
+            )
+            """,
+            keys,
+        )
+        if not found:
+            raise UserError(f"No shell is called {name!r}. `hishells query --name TEXT` finds parts of names.")
+        if len(found) > 1:
+            choices = (f"{row['candidate_id']} (radius {row['radius_arcmin']:.1f} arcmin)" for row in found)
+            raise UserError(
+                f"{len(found)} shells are called {name}. Give one of their ids: {', '.join(sorted(choices))}."
+            )
+        return found[0]
+
+    def cutout(self, candidate_id: str) -> "Cutout | None":
+        """The small cube around a shell, if one was kept."""
+        return self._cutouts.read(candidate_id)
+
+    @cached_property
+    def _cutouts(self) -> "Cutouts":
+        from hishells_tui.catalog.cutouts import Cutouts
+
+        return Cutouts(self.engine)
+
+    def reviewer(self, name: str | None = None) -> "Reviewer":
+        """To give verdicts under this name: by default $HISHELLS_REVIEWER, else the login name."""
+        from hishells_tui.catalog.reviews import Reviewer
+
+        return Reviewer(self, name)
+
+    def history(self, shell: Row) -> Rows:
+        """What reviewers have said of a shell and not undone, oldest first."""
+        return self.rows(
+            "SELECT * EXCLUDE (shell, is_retracted) FROM review_log WHERE NOT is_retracted AND candidate_id IN "
+            "(SELECT unnest(judged_ids) FROM _judged WHERE automatic.candidate_id = ?) ORDER BY reviewed_at",
+            [shell["candidate_id"]],
+        )
+
+    def matches(self, shell: Row) -> Rows:
+        """The objects inside a shell, the least likely by chance first."""
+        return self.rows("FROM matches WHERE candidate_id = ? ORDER BY chance, list, entry", [shell["candidate_id"]])
+
+    # Runs
+
+    def has_run(self, run_id: str) -> bool:
+        return (self.path / "runs" / run_id).exists() and not self.rows(
+            "SELECT 1 FROM all_runs WHERE run_id = ? AND is_superseded", [run_id]
+        )
+
+    def find_runs(self, text: str) -> Rows:
+        """The current run whose id starts so, or those of the cube with this path or file name."""
+        found = self.rows(
+            "FROM runs WHERE starts_with(run_id, $1) OR cube_path = $2 OR ends_with(cube_path, '/' || $1) ORDER BY finished_at",
+            [text, str(Path(text).resolve())],
+        )
+        if not found or not text:
+            raise UserError(f"No current run has the id or cube {text!r}. `hishells runs` lists them.")
+        if len({run["cube_path"] for run in found}) > 1:
+            raise UserError(f"{text!r} could be any of the runs {', '.join(run['run_id'] for run in found)}.")
+        return found
+
+    def remove_run(self, run_id: str) -> str:
+        """Remove the run, even a damaged one, whose id starts so. Judged shells stay. Returns its whole id."""
+        found = [name for name in self.folder.contents().runs if run_id and name.startswith(run_id)]
+        if len(found) != 1:
+            cause = f"could be any of the runs {', '.join(found)}" if found else "is not the id of a run"
+            raise UserError(f"{run_id!r} {cause}. `hishells runs` lists them.")
+        store.prepare(self.folder)
+        self._cutouts.keep_judged(found[0])
+        store.remove_run(self.folder, found[0])
+        return found[0]
+
+    @contextmanager
+    def job(self, kind: str, label: str) -> Iterator[Job]:
+        """Work in progress, which others can watch and cancel. Nothing of it shows in any view until it publishes."""
+        with self._lock:
+            store.prepare(self.folder)
+        jobs.make_way(self.folder, kind, label)
+        with Job(self.folder, kind, label).running() as job:
+            yield job
+
+    def jobs(self) -> list[JobStatus]:
+        """Live and failed jobs, oldest first."""
+        return jobs.statuses(self.folder)
+
+    def cancel(self, job_id: str) -> None:
+        """Stop a live job, or dismiss a failed one."""
+        jobs.cancel(self.folder, job_id)
+
+    # Lists
+
+    def add_list(self, name: str, kind: str, objects: "pa.Table", source: str, replace: bool = False) -> None:
+        store.add_list(self.folder, name, kind, objects, source, replace)
+
+    def remove_list(self, name: str) -> None:
+        store.remove_list(self.folder, name)
+
+
+def _parsed(where: Filter) -> ShellFilter:
+    return ShellFilter.parse(where) if isinstance(where, str) else where

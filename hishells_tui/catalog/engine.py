@@ -1,0 +1,131 @@
+"""DuckDB over a catalog's files. Each query sees the catalog as it was at one moment."""
+
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import duckdb
+
+from hishells_tui.catalog import schema
+from hishells_tui.catalog.folder import Folder
+from hishells_tui.catalog.rows import Rows
+from hishells_tui.catalog.snapshot import Snapshot
+from hishells_tui.errors import UserError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+T = TypeVar("T")
+Parameters = Sequence[Any] | Mapping[str, Any] | None
+
+DEFAULT_THREADS = 4  # more gains little, and the machine is shared
+SKIPPED_AT_ONCE = 10_000
+LISTS_ALL_VIEWS = {"show", "information_schema", "duckdb_views", "duckdb_columns", "duckdb_functions"}
+WRITES = re.compile(rb"(copy|insert|update|delete|merge)\b", re.IGNORECASE)
+
+
+class Damaged(UserError):
+    """Its message names the files, and the remedy for each."""
+
+
+class Engine:
+    """May be used from several threads."""
+
+    def __init__(self, folder: Folder, threads: int | None = None) -> None:
+        self.folder = folder
+        self.root = str(folder.path)
+        if re.search(r"[*?[\\\udc80-\udcff]", self.root):  # DuckDB would read these as a pattern, or not at all
+            self._links = tempfile.TemporaryDirectory()
+            self.root = f"{self._links.name}/catalog"
+            Path(self.root).symlink_to(folder.path)
+        self._threads = threads or min(DEFAULT_THREADS, os.cpu_count() or 1)
+        self._snapshot: Snapshot | None = None
+        self._running: dict[int, duckdb.DuckDBPyConnection] = {}
+        self._lock = threading.Lock()
+
+    def rows(self, query: str, parameters: Parameters = None, limit: int | None = None, offset: int = 0) -> Rows:
+        def fetch(cursor: duckdb.DuckDBPyConnection) -> Rows:
+            cursor.execute(query, parameters)
+            for skipped in range(0, offset, SKIPPED_AT_ONCE):
+                cursor.fetchmany(min(SKIPPED_AT_ONCE, offset - skipped))
+            return fetch_rows(cursor, limit)
+
+        return self._run(query, fetch)
+
+    def arrow(self, query: str, parameters: Parameters = None) -> "pa.Table":
+        return self._run(query, lambda cursor: cursor.sql(query, params=parameters).to_arrow_table())
+
+    def interrupt(self, thread_id: int) -> None:
+        if cursor := self._running.get(thread_id):
+            with suppress(duckdb.ConnectionException):  # it has just finished
+                cursor.interrupt()
+
+    def explained(self, error: Exception, files: Iterable[str]) -> UserError:
+        """What to tell the user of an error in a query that read these files."""
+        from hishells_tui.catalog.damage import damaged
+
+        messages = damaged(self.folder, [file for file in files if file.endswith(".parquet")])
+        return Damaged("\n".join(messages.values())) if messages else UserError(str(error))
+
+    def _run(self, query: str, work: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
+        """Do the work with the views that the query names. If files went while it read them, start again."""
+        words = set(re.findall(r"\w+", query.lower()))
+        names = [name for name in schema.statements() if name in words or words & LISTS_ALL_VIEWS]
+        use_index = True
+        while True:
+            snapshot = self._current(use_index)
+            try:
+                with snapshot.cursor(names) as cursor:
+                    _require_select(cursor, query)
+                    self._running[threading.get_ident()] = cursor
+                    return work(cursor)
+            except duckdb.InterruptException:
+                raise UserError("The query was cancelled.") from None
+            except (duckdb.ParserException, duckdb.CatalogException, duckdb.BinderException) as error:
+                views = ", ".join(statement.name for statement in schema.public("VIEW"))
+                missing = re.match(r".*Table with name .* does not exist!", str(error))
+                raise UserError(f"{missing[0]} The views are {views}." if missing else str(error)) from None
+            except (duckdb.Error, OSError) as error:
+                self._snapshot = None
+                if snapshot.is_overtaken():
+                    continue
+                explanation = self.explained(error, list(snapshot.files))
+                if not (use_index and isinstance(explanation, Damaged)):
+                    raise explanation from error
+                use_index = False  # the damage may be the index's, which is then written anew
+            finally:
+                self._running.pop(threading.get_ident(), None)
+
+    def _current(self, use_index: bool) -> Snapshot:
+        with self._lock:
+            contents, snapshot = self.folder.contents(), self._snapshot
+            if snapshot is None or snapshot.contents != contents or not use_index:
+                snapshot = self._snapshot = Snapshot(self.folder, self.root, contents, self._threads, use_index)
+            return snapshot
+
+
+def fetch_rows(cursor: duckdb.DuckDBPyConnection, limit: int | None = None) -> Rows:
+    columns = [column[0] for column in cursor.description]
+    return Rows(columns, cursor.fetchall() if limit is None else cursor.fetchmany(limit))
+
+
+def _require_select(cursor: duckdb.DuckDBPyConnection, query: str) -> None:
+    if re.search("[\udc80-\udcff]", query):
+        raise UserError("The query is not UTF-8 text. Check the terminal's encoding.")
+    statements = cursor.extract_statements(query)
+    if len(statements) != 1:
+        raise UserError(f"Give one SELECT, not {len(statements)} statements.")
+    kind = statements[0].type
+    if kind.name == "MULTI":  # as a PIVOT is; then it is a query if it can stand inside one
+        with suppress(duckdb.ParserException):
+            cursor.extract_statements(f"FROM ({query.rstrip().rstrip(';')}\n)")
+            kind = duckdb.StatementType.SELECT
+    keywords = (start for start, token in duckdb.tokenize(query) if token == duckdb.token_type.keyword)
+    encoded = query.encode()
+    if kind != duckdb.StatementType.SELECT or any(WRITES.match(encoded, start) for start in keywords):  # in a WITH too
+        raise UserError("Only a SELECT can be run here. To save its rows, add --format csv and redirect the output.")

@@ -1,0 +1,154 @@
+"""The one filter on shells that `query`, `xmatch`, `export` and the app share."""
+
+import math
+import shlex
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from hishells_tui.errors import UserError
+from hishells_tui.ranges import Range, parse_longitudes, parse_number, parse_numbers, parse_range
+
+VERDICTS = ("shell", "likely", "unsure", "false")
+KINDS = ("wr", "snr", "hii", "shell", "other")
+STATES = (*VERDICTS, "disputed", "duplicate", "none")
+SORTS = {
+    "score": "-score",
+    "name": "name",
+    "l": "l_deg",
+    "b": "b_deg",
+    "v": "v_lsr_kms",
+    "radius": "radius_arcmin",
+    "vexp": "v_exp_kms",
+    "distance": "distance_kpc",
+    "verdict": "verdict",
+    "teach": "(verdict IS NOT NULL)::INTEGER + abs(score - 0.5)",  # unjudged first, where the detector is least sure
+}
+
+
+@dataclass(frozen=True)
+class ShellFilter:
+    """A shell must meet every condition that is set. Ranges include their ends."""
+
+    l_deg: Range | None = None
+    b_deg: Range | None = None
+    v_lsr_kms: Range | None = None
+    near: tuple[float, float, float] | None = None  # l_deg, b_deg and a radius in arcmin
+    score: Range | None = None
+    radius_arcmin: Range | None = None
+    name: str | None = None  # part of a name, or a whole candidate_id
+    run: str | None = None  # the start of a run_id, or a cube's path
+    verdicts: tuple[str, ...] = ()
+    lists: tuple[str, ...] = ()  # holds an object of one of these lists
+    kinds: tuple[str, ...] = ()  # holds an object of one of these kinds
+    sort: str = "score"  # a key of SORTS, reversed by a leading minus
+    text: str = field(default="", compare=False)  # as `parse` reads it, if it was typed
+
+    @classmethod
+    def parse(cls, text: str) -> "ShellFilter":
+        """From one line, such as `l=130:140 v=-100:-60 verdict=none sort=-radius`. A bare word is part of a name."""
+        try:
+            words = shlex.split(text)
+        except ValueError as error:
+            raise UserError(f"The filter cannot be read: {str(error).lower()}.") from None
+        terms: dict[str, str] = {}
+        for word in words:
+            if "=" not in word and any(sign in word for sign in "<>:"):
+                raise UserError(f"{word!r} is not of the form KEY=VALUE. Write, for instance, score=0.8: or l=130:140.")
+            key, value = word.split("=", 1) if "=" in word else ("name", word)
+            if key.lower() in terms:
+                raise UserError(
+                    f"The filter gives {key} twice. Write each condition once, as KEY=VALUE with no spaces."
+                )
+            terms[key.lower()] = value
+        return cls.from_terms(terms)
+
+    @classmethod
+    def from_terms(cls, terms: Mapping[str, str]) -> "ShellFilter":
+        values = {}
+        for key, text in terms.items():
+            if key not in TERMS:
+                raise UserError(f"{key!r} is not something to filter by. Choose from {', '.join(TERMS)}.")
+            attribute, parse = TERMS[key]
+            try:
+                values[attribute] = parse(text)
+            except UserError as error:
+                raise UserError(f"{key}: {error}") from None
+        return cls(**values, text=" ".join(f"{key}={shlex.quote(text)}" for key, text in terms.items()))
+
+    def __str__(self) -> str:
+        return self.text
+
+    def selection(self, run_ids: Iterable[str] = ()) -> tuple[str, list[Any]]:
+        """The SQL `FROM ... WHERE ...` of these shells, with its parameters. `run_ids` are the runs that `run` names."""
+        conditions: list[tuple[Any, ...]] = []
+        if self.l_deg:
+            conditions.append(("in_longitudes(l_deg, ?, ?)", *self.l_deg))
+        for column in ("b_deg", "v_lsr_kms", "score", "radius_arcmin"):
+            if limits := getattr(self, column):
+                conditions.append((f"{column} BETWEEN ? AND ?", *limits))
+        if self.near:
+            conditions.append(("separation_arcmin(l_deg, b_deg, ?, ?) <= ?", *self.near))
+        if self.name:
+            conditions.append(("(contains(upper(name), ?) OR candidate_id = ?)", as_name(self.name), self.name))
+        if self.run:
+            conditions.append(("list_has_any(string_split(seen_by, ' '), ?::VARCHAR[])", list(run_ids)))
+        if self.verdicts:
+            conditions.append(("list_contains(?, coalesce(verdict, 'none'))", list(self.verdicts)))
+        if self.lists or self.kinds:
+            objects, parameters = self.object_condition()
+            conditions.append((f"candidate_id IN (SELECT candidate_id FROM matches WHERE {objects})", *parameters))
+        view = "all_shells" if "duplicate" in self.verdicts else "shells"
+        where = " AND ".join(condition[0] for condition in conditions) or "true"
+        return f"FROM {view} WHERE {where}", [value for condition in conditions for value in condition[1:]]
+
+    def object_condition(self) -> tuple[str, list[Any]]:
+        """The SQL condition on a table with `list` and `kind`, with its parameters."""
+        chosen = {column: list(values) for column, values in (("list", self.lists), ("kind", self.kinds)) if values}
+        return " AND ".join(f"list_contains(?, {column})" for column in chosen) or "true", list(chosen.values())
+
+    def order(self) -> str:
+        direction = "DESC" if self.sort.startswith("-") else "ASC"
+        return f"ORDER BY {SORTS[self.sort.removeprefix('-')]} {direction} NULLS LAST, score DESC, candidate_id"
+
+
+def as_name(text: str) -> str:
+    """A shell's name as it is stored, from how people type or paste it."""
+    return "".join(text.split()).upper().replace("−", "-")
+
+
+def _cone(text: str) -> tuple[float, ...]:
+    l_deg, b_deg, radius_arcmin = parse_numbers(text, "L,B,ARCMIN")
+    if abs(b_deg) > 90 or radius_arcmin <= 0:
+        raise UserError(f"{text!r} needs a latitude within ±90 and a radius above zero.")
+    return l_deg, b_deg, radius_arcmin
+
+
+def _scores(text: str) -> Range:
+    low, high = parse_range(text) if ":" in text else (parse_number(text), math.inf)
+    if low > 1 or high < 0:
+        raise UserError(f"{text!r} holds no score: scores run from 0 to 1.")
+    return low, high
+
+
+def _choice(text: str, choices: Iterable[str]) -> str:
+    if text.strip().lower() not in choices:
+        raise UserError(f"{text!r} is not one of {', '.join(choices)}.")
+    return text.strip().lower()
+
+
+# What users type, as a flag or in the one-line form: the attribute that it sets, and how it is read.
+TERMS: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "l": ("l_deg", parse_longitudes),
+    "b": ("b_deg", parse_range),
+    "v": ("v_lsr_kms", parse_range),
+    "near": ("near", _cone),
+    "score": ("score", _scores),
+    "radius": ("radius_arcmin", parse_range),
+    "name": ("name", str),
+    "run": ("run", str),
+    "verdict": ("verdicts", lambda text: tuple(_choice(part, STATES) for part in text.split(","))),
+    "list": ("lists", lambda text: tuple(text.split(","))),
+    "kind": ("kinds", lambda text: tuple(_choice(part, KINDS) for part in text.split(","))),
+    "sort": ("sort", lambda text: "-" * text.startswith("-") + _choice(text.removeprefix("-"), SORTS)),
+}

@@ -1,0 +1,140 @@
+"""Where things are in a catalog's folder. A file that readers can see never changes: it appears, or goes, by a rename."""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from hishells_tui import __version__
+from hishells_tui.errors import UserError
+
+FORMAT = 1
+SEED = "_empty"  # a run, a list and a review file with no rows, because DuckDB refuses a glob that matches nothing
+RUN_TABLES = ("runs", "stages", "pixel_scores", "blobs", "candidates", "cutouts")
+ASSESSMENT_TABLES = ("injections", "reliability")
+
+# The files that hold each table of the schema.
+GLOBS = {
+    **{f"stored_{table}": f"runs/*/{table}.parquet" for table in RUN_TABLES if table != "cutouts"},
+    **{f"stored_{table}": f"runs/*/assessments/*/{table}.parquet" for table in ASSESSMENT_TABLES},
+    "cutouts": "runs/*/cutouts.parquet",
+    "stored_objects": "lists/*.parquet",
+    "stored_reviews": "reviews/*.jsonl",
+}
+
+
+def token() -> str:
+    return os.urandom(6).hex()
+
+
+def entries(folder: Path) -> list[str]:
+    """The names in a folder, less hidden ones. A folder that is not there has none."""
+    try:
+        return sorted(name for name in os.listdir(folder) if not name.startswith("."))  # noqa: PTH208 (quicker)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a catalog held at one moment."""
+
+    runs: tuple[str, ...]
+    assessments: tuple[str, ...]  # this and the next are paths from the catalog's folder
+    lists: tuple[str, ...]
+    reviews: tuple[tuple[str, int], ...]  # with each file's size, since these grow
+
+    def files(self, table: str) -> list[str]:
+        name = table.removeprefix("stored_")
+        if name in RUN_TABLES:
+            return [f"runs/{run_id}/{name}.parquet" for run_id in self.runs]
+        if name in ASSESSMENT_TABLES:
+            return [path for path in self.assessments if path.endswith(f"/{name}.parquet")]
+        return list(self.lists) if name == "objects" else [path for path, _ in self.reviews]
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    def exists(self) -> bool:
+        """Whether there is a catalog here. One that this version cannot read is refused."""
+        marker = self.path / "FORMAT"
+        try:
+            version = marker.read_bytes().strip()
+        except FileNotFoundError:
+            return False
+        except NotADirectoryError:
+            raise UserError(f"{self.path} is a file, but a catalog is a folder. Give the folder's path.") from None
+        if not version.isdigit():
+            raise UserError(
+                f"{marker} is damaged. It should hold the number of the catalog's format, such as {FORMAT}."
+            )
+        if int(version) > FORMAT:
+            raise UserError(
+                f"{self.path} is a catalog of format {int(version)}, and hishells {__version__} reads up to format "
+                f"{FORMAT}. Upgrade hishells."
+            )
+        return True
+
+    def contents(self) -> Contents:
+        def named(folder: str, suffix: str = "") -> list[str]:
+            return [name for name in entries(self.path / folder) if name.endswith(suffix) and not name.startswith(SEED)]
+
+        runs = [name for name in named("runs") if name.isalnum()]
+        assessments = (
+            f"runs/{run_id}/assessments/{assessment}/{name}"
+            for run_id in runs
+            for assessment in named(f"runs/{run_id}/assessments")
+            for name in named(f"runs/{run_id}/assessments/{assessment}")
+        )
+        lists = (f"lists/{name}" for name in named("lists", ".parquet"))
+        reviews = (f"reviews/{name}" for name in named("reviews", ".jsonl"))
+        sizes = ((path, (self.path / path).stat().st_size) for path in reviews)
+        return Contents(tuple(runs), tuple(assessments), tuple(lists), tuple(sizes))
+
+    def share(self, path: Path) -> None:
+        """Give others the rights that they have in the catalog's folder, whatever this user's umask and group."""
+        root, own = self.path.stat(), path.stat()
+        rights = root.st_mode & (0o2077 if stat.S_ISDIR(own.st_mode) else 0o066)
+        with suppress(PermissionError):
+            os.chown(path, -1, root.st_gid)
+        with suppress(PermissionError):
+            path.chmod(stat.S_IMODE(own.st_mode) | rights)
+
+    def make(self, relative: str) -> Path:
+        """A shared folder inside the catalog, with its parents."""
+        path = self.path
+        for name in relative.split("/"):
+            path /= name
+            with suppress(FileExistsError):
+                path.mkdir()
+                self.share(path)
+        return path
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[Path]:
+        """A draft that becomes `path` if the block ends well."""
+        draft = self.make("jobs") / f".draft-{token()}"
+        try:
+            yield draft
+            self.seal(draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def seal(self, path: Path) -> None:
+        """Share a finished file, and see that it is on the disk."""
+        self.share(path)
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+
+    def discard(self, folder: Path) -> None:
+        """Take a folder out of sight at once, then delete it."""
+        hidden = self.make("jobs") / f".trash-{token()}"
+        with suppress(FileNotFoundError):
+            folder.rename(hidden)
+        shutil.rmtree(hidden, ignore_errors=True)

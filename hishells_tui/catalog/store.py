@@ -1,0 +1,100 @@
+"""Making a catalog, and the changes to it that need no job."""
+
+import os
+import time
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+from urllib.parse import quote, unquote
+
+from hishells_tui.catalog import plain
+from hishells_tui.catalog.filter import KINDS
+from hishells_tui.catalog.folder import FORMAT, GLOBS, SEED, Folder, entries
+from hishells_tui.errors import UserError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+BUILT_IN_LIST = "daigle2003"
+LONGEST_LIST_NAME = 200  # bytes, as it is spelt in a file's name
+
+
+def prepare(folder: Folder) -> None:
+    """Before a write: make the catalog if there is none. Any number of processes may do so at once."""
+    folder.path.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder.path, os.W_OK):
+        raise UserError(f"{folder.path} is read-only for you. Ask its owner for the right to write, or use a copy.")
+    if not folder.exists():
+        seed(folder)
+        with folder.writing(folder.path / "FORMAT") as draft:
+            draft.write_text(f"{FORMAT}\n")
+        plain.refresh(folder)
+
+
+def seed(folder: Folder) -> None:
+    from hishells_tui.catalog.parquet import write_table
+
+    for table, pattern in GLOBS.items():
+        parent, _, name = pattern.replace("*", SEED).rpartition("/")
+        with folder.writing(folder.make(parent) / name) as draft:
+            write_table(draft, table) if name.endswith(".parquet") else draft.touch()
+
+
+def remove_run(folder: Folder, run_id: str) -> None:
+    folder.discard(folder.path / "runs" / run_id)
+    folder.discard(folder.path / "index")  # the same id may come back with other times
+
+
+def list_names(folder: Folder) -> list[str]:
+    return sorted({BUILT_IN_LIST, *_list_files(folder).values()})
+
+
+def add_list(folder: Folder, name: str, kind: str, objects: "pa.Table", source: str, replace: bool) -> None:
+    """A new edition hides the old one as soon as it appears."""
+    from hishells_tui.catalog.density import local_density_per_deg2
+    from hishells_tui.catalog.parquet import write_table
+
+    spelt = quote(name, safe="", errors="replace")
+    if not name.strip() or "," in name or len(spelt) > LONGEST_LIST_NAME or unquote(spelt) != name:
+        raise UserError(f"{name!r} cannot name a list. Choose a short name with no comma.")
+    if kind not in KINDS:
+        raise UserError(f"{kind!r} is not a kind of list. Choose from {', '.join(KINDS)}.")
+    if name == BUILT_IN_LIST:
+        raise UserError(f"{name} is the built-in list. Choose another name.")
+    if name in list_names(folder) and not replace:
+        raise UserError(f"There is already a list called {name}. Choose another name, or give --replace.")
+    if not len(objects):
+        raise UserError(f"{source} holds no objects, so the list was not added.")
+    prepare(folder)
+    columns = {column: objects[column] for column in objects.column_names} | {
+        "list": name,
+        "kind": kind,
+        "source": source,
+        "added_at": datetime.now(UTC),
+        "entry": range(1, len(objects) + 1),
+        "density_per_deg2": local_density_per_deg2(objects["l_deg"].to_numpy(), objects["b_deg"].to_numpy()),
+    }
+    earlier = [file for file, held in _list_files(folder).items() if held == name]
+    with folder.writing(folder.make("lists") / f"{time.time_ns()}-{spelt}.parquet") as draft:
+        write_table(draft, "stored_objects", columns)
+    for file in earlier:
+        (folder.path / "lists" / file).unlink(missing_ok=True)
+
+
+def remove_list(folder: Folder, name: str) -> None:
+    if name == BUILT_IN_LIST:
+        raise UserError(f"{name} is built in, and cannot be removed.")
+    if name not in list_names(folder):
+        raise UserError(f"There is no list {name!r}. Choose from {', '.join(list_names(folder))}.")
+    prepare(folder)
+    for file, held in _list_files(folder).items():
+        if held == name:
+            (folder.path / "lists" / file).unlink(missing_ok=True)
+
+
+def list_of(file: str) -> str:
+    """The name of the list that a file under lists/ holds."""
+    return unquote(file.removesuffix(".parquet").partition("-")[2])
+
+
+def _list_files(folder: Folder) -> dict[str, str]:
+    return {file: list_of(file) for file in entries(folder.path / "lists") if list_of(file)}

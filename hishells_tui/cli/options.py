@@ -1,0 +1,104 @@
+"""The options that commands share, and how rows are printed."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hishells_tui import CATALOG_VARIABLE, DEFAULT_CATALOG
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Command = Callable[..., Any]
+TABLE_ROWS = 40  # a screenful or two; csv and json are never cut unasked
+
+FILTERS = {
+    "l": ("A:B", "Galactic longitude in degrees; 358:2 crosses zero."),
+    "b": ("A:B", "Galactic latitude in degrees. In any range, one end may be left out."),
+    "v": ("A:B", "LSR velocity in km/s."),
+    "near": ("L,B,ARCMIN", "Centre within this cone."),
+    "score": ("MIN[:MAX]", "Score, from 0 to 1."),
+    "radius": ("A:B", "Radius in arcmin."),
+    "name": ("TEXT", "Name holds this text."),
+    "run": ("RUN", "Seen by this run: the start of its id, or its cube."),
+    "verdict": ("V,...", "Any of shell, likely, unsure, false, disputed, duplicate, none."),
+    "list": ("NAME,...", "Holds an object of one of these lists."),
+    "kind": ("KIND,...", "Holds an object of one of these kinds: wr, snr, hii, shell, other."),
+    "sort": ("[-]KEY", "score (the default), name, l, b, v, radius, vexp, distance, verdict or teach; - reverses."),
+}
+
+
+def _catalog_path(context: click.Context, _: click.Parameter, given: Path | None) -> Path:
+    outer = context.parent
+    while not given and outer:
+        given, outer = outer.params.get("catalog"), outer.parent
+    return given or Path(os.environ.get(CATALOG_VARIABLE) or DEFAULT_CATALOG)
+
+
+catalog_option = click.option(
+    "--catalog",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    callback=_catalog_path,
+    help=f"The catalog.  [default: ${CATALOG_VARIABLE}, else ./{DEFAULT_CATALOG}]",
+)
+format_option = click.option(
+    "--format",
+    type=click.Choice(["table", "csv", "json"]),
+    default="table",
+    show_default=True,
+    help="How rows are printed.",
+)
+
+
+def limit_option(table_rows: int = TABLE_ROWS) -> Callable[[Command], Command]:
+    text = f"Print at most N rows.  [default: {table_rows} as a table, all as csv or json]"
+    return click.option("--limit", type=click.IntRange(0, 2**62), metavar="N", help=text)
+
+
+def filter_options(command: Command) -> Command:
+    """Adds the filter's flags, and passes `where`: a ShellFilter."""
+
+    @functools.wraps(command)
+    def with_filter(*arguments: Any, **options: Any) -> Any:
+        from hishells_tui.catalog.filter import ShellFilter
+
+        terms = {key: texts for key in FILTERS if (texts := options.pop(f"filter_{key}"))}
+        for key, texts in terms.items():
+            if len(texts) > 1 and not FILTERS[key][0].endswith("..."):
+                raise click.UsageError(f"--{key} is given twice.")
+        where = ShellFilter.from_terms({key: ",".join(texts) for key, texts in terms.items()})
+        return command(*arguments, where=where, **options)
+
+    for key, (metavar, text) in reversed(FILTERS.items()):
+        click.option(f"--{key}", f"filter_{key}", metavar=metavar, help=text, multiple=True)(with_filter)
+    return with_filter
+
+
+def row_limit(limit: int | None, format: str) -> int | None:
+    return TABLE_ROWS if limit is None and format == "table" else limit
+
+
+def note(text: str) -> None:
+    """Tell the user something that is not a result."""
+    from hishells_tui.render.text import printable
+
+    sys.stdout.flush()
+    click.echo(printable(text), err=True)
+
+
+def print_rows(rows: "Sequence[Mapping[str, Any]] | pa.Table", format: str) -> None:
+    """Print a list of dicts, or an Arrow table, on stdout."""
+    from hishells_tui.render.table import csv_lines, json_lines, table_lines
+
+    if isinstance(rows, Sequence):
+        columns = getattr(rows, "columns", list(rows[0]) if rows else [])
+    else:
+        columns, rows = rows.column_names, rows.to_pylist(maps_as_pydicts="lossy")
+    lines = {"table": table_lines, "csv": csv_lines, "json": json_lines}[format](columns, rows)
+    sys.stdout.writelines(f"{line}\n" for line in lines)

@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from hishells_tui import open_catalog
+from hishells_tui.cli import options
+
+if TYPE_CHECKING:
+    from hishells_tui.catalog import ShellFilter
+
+BRIEF = ("name", "candidate_id", "radius_arcmin", "v_exp_kms", "score", "expected_false", "distance_kpc", "verdict")
+
+
+@click.command()
+@options.filter_options
+@click.option("--columns", metavar="NAME,...", help="Columns of `shells`.  [default: a few as a table, else all]")
+@options.limit_option()
+@options.format_option
+@options.catalog_option
+def query(where: "ShellFilter", columns: str | None, limit: int | None, format: str, catalog: Path) -> None:
+    """List shells, best first.
+
+    \b
+    Example:
+      hishells query --l 130:140 --v -100:-60 --score 0.8
+    """
+    opened, most = open_catalog(catalog), options.row_limit(limit, format)
+    chosen = [name.strip() for name in columns.split(",")] if columns else BRIEF if format == "table" else ()
+    rows = opened.page(where, most, columns=chosen)
+    if rows and chosen is BRIEF and all(row["expected_false"] is None for row in rows):
+        rows.columns.remove("expected_false")
+    if rows or format != "table":
+        options.print_rows(rows, format)
+    if not rows and most != 0:
+        options.note("No shell fits the filter." if str(where) else "The catalog has no shells yet.")
+    elif limit is None and len(rows) == most and (total := opened.count(where)[0]) > len(rows):
+        options.note(f"The first {most} of {total:,} shells. For more, give --limit N or --format csv.")

@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import click
+
+from hishells_tui import open_catalog
+from hishells_tui.cli import options
+
+SQL_TABLE_ROWS = 1000  # a query has its own LIMIT; this only spares the terminal when that is forgotten
+
+
+@click.command()
+@click.argument("query")
+@options.limit_option(SQL_TABLE_ROWS)
+@options.format_option
+@options.catalog_option
+def sql(query: str, limit: int | None, format: str, catalog: Path) -> None:
+    """Run any SELECT on the catalog. A QUERY of - is read from stdin.
+
+    The views are runs, stages, pixel_scores, blobs, candidates, shells, reviews, lists, reference_objects, matches,
+    injections and reliability. "DESCRIBE shells" lists the columns of one.
+
+    \b
+    Example:
+      hishells sql "SELECT name, radius_pc, age_myr FROM shells ORDER BY score DESC LIMIT 5"
+    """
+    text = click.get_text_stream("stdin", "utf-8-sig", "surrogateescape").read() if query == "-" else query
+    if limit is not None or format != "table":
+        options.print_rows(open_catalog(catalog).rows(text, limit=limit), format)
+        return
+    rows = open_catalog(catalog).rows(text, limit=SQL_TABLE_ROWS + 1)
+    is_cut = len(rows) > SQL_TABLE_ROWS
+    del rows[SQL_TABLE_ROWS:]
+    options.print_rows(rows, format)
+    if is_cut:
+        options.note(f"The first {SQL_TABLE_ROWS:,} rows. For more, give --limit N or --format csv.")

@@ -1,0 +1,180 @@
+-- What is stored. Each CREATE TABLE declares the columns of one kind of file, and is read as a view over those files.
+--
+-- In all of schema/, the comment above a statement says what it is, and the comment that ends a column's line says what
+-- the column is, after its [unit]. A view's column with no comment is the column of that name that it is made from.
+
+-- A run as it was published.
+CREATE TABLE stored_runs (
+    run_id VARCHAR, -- A hash of the cube's path, size and time, the settings, the model and the method's version
+    cube_path VARCHAR, -- Where the cube was
+    cube_bytes BIGINT, -- [byte] Size of the cube's file
+    cube_mtime_ns BIGINT, -- [ns] When the cube's file was last changed, since 1970
+    method VARCHAR, -- The detector: multiscale or daigle2003
+    settings VARCHAR, -- The detector's settings, as JSON
+    reading VARCHAR, -- The options that the cube was read with, as JSON
+    model VARCHAR, -- Name or path of the trained model
+    model_hash VARCHAR, -- Hash of the model's contents
+    version VARCHAR, -- Version of hishells
+    started_at TIMESTAMP, -- When the run began, in UTC
+    finished_at TIMESTAMP, -- When it ended, in UTC
+    l_min_deg DOUBLE, -- [deg] Western edge of the searched sky; above l_max_deg if the field crosses zero
+    l_max_deg DOUBLE, -- [deg] Eastern edge
+    b_min_deg DOUBLE, -- [deg] Southern edge
+    b_max_deg DOUBLE, -- [deg] Northern edge
+    v_min_kms DOUBLE, -- [km/s] Lowest LSR velocity searched
+    v_max_kms DOUBLE, -- [km/s] Highest LSR velocity searched
+    pixel_arcmin DOUBLE, -- [arcmin] Pixel size of the search grid
+    channel_kms DOUBLE, -- [km/s] Channel width of the search grid
+    beam_arcmin DOUBLE, -- [arcmin] Beam width at half power, if known
+    grid_header VARCHAR, -- FITS header with the WCS of the search grid
+    notes VARCHAR -- What was assumed about the cube, and why nothing was found if so
+);
+
+-- A step of a run, as published.
+CREATE TABLE stored_stages (
+    run_id VARCHAR, -- The run
+    step INTEGER, -- Order of the step in the run
+    stage VARCHAR, -- Name of the step
+    pixel_fraction DOUBLE, -- Share of the cube's voxels still kept after it
+    blobs BIGINT -- Number of blobs still kept after it
+);
+
+-- A scored voxel, as published.
+CREATE TABLE stored_pixel_scores (
+    run_id VARCHAR, -- The run
+    l_deg FLOAT, -- [deg] Galactic longitude
+    b_deg FLOAT, -- [deg] Galactic latitude
+    v_lsr_kms FLOAT, -- [km/s] LSR velocity
+    score FLOAT, -- The detector's score for this voxel, from 0 to 1
+    blob_id INTEGER -- The blob that holds it, if any
+);
+
+-- A blob, as published.
+CREATE TABLE stored_blobs (
+    run_id VARCHAR, -- The run
+    blob_id INTEGER, -- Number of the blob in its run
+    candidate_id VARCHAR, -- The candidate that it is part of; NULL if rejected
+    rejected_by VARCHAR, -- The test that rejected it
+    l_deg FLOAT, -- [deg] Galactic longitude of its centre
+    b_deg FLOAT, -- [deg] Galactic latitude of its centre
+    v_lsr_kms FLOAT, -- [km/s] LSR velocity of its channel
+    pixels INTEGER, -- Its area, in pixels of the search grid
+    eccentricity FLOAT, -- Eccentricity of its principal axes
+    score FLOAT -- Its score, from 0 to 1
+);
+
+-- A candidate, as published.
+CREATE TABLE stored_candidates (
+    run_id VARCHAR, -- The run that found it
+    candidate_id VARCHAR, -- Identifier, unique in the catalog
+    name VARCHAR, -- Label made of longitude, latitude and velocity; two shells may share one
+    l_deg DOUBLE, -- [deg] Galactic longitude of the centre
+    b_deg DOUBLE, -- [deg] Galactic latitude of the centre
+    v_lsr_kms DOUBLE, -- [km/s] Systemic LSR velocity
+    ra_deg DOUBLE, -- [deg] Right ascension of the centre (ICRS)
+    dec_deg DOUBLE, -- [deg] Declination of the centre (ICRS)
+    radius_arcmin DOUBLE, -- [arcmin] Radius of the wall's ridge: the geometric mean of the semi-axes
+    v_exp_kms DOUBLE, -- [km/s] Expansion velocity
+    score DOUBLE, -- The detector's score, from 0 to 1
+    centre_error_arcmin DOUBLE, -- [arcmin] Error of the centre along each axis
+    v_lsr_error_kms DOUBLE, -- [km/s] Error of the systemic velocity
+    radius_error_arcmin DOUBLE, -- [arcmin] Error of the radius
+    v_exp_error_kms DOUBLE, -- [km/s] Error of the expansion velocity
+    axis_ratio DOUBLE, -- Minor axis over major axis
+    axis_ratio_error DOUBLE, -- Error of the axis ratio
+    angle_deg DOUBLE, -- [deg] Direction of the major axis, from Galactic north through east
+    angle_error_deg DOUBLE, -- [deg] Error of that direction
+    contrast DOUBLE, -- Share of the surroundings' brightness that the cavity lacks
+    contrast_error DOUBLE, -- Error of the contrast
+    significance DOUBLE, -- Strength of the fitted shell, in standard deviations of the surrounding gas
+    ring_completeness DOUBLE, -- Share of the ring along which a wall is seen
+    caps VARCHAR, -- Which caps are seen: both, approaching, receding or none
+    v_exp_is_limit BOOLEAN, -- The expansion velocity is only a lower limit
+    missing_k_kms_arcmin2 DOUBLE, -- [K km/s arcmin2] Integrated brightness that the cavity lacks
+    missing_error_k_kms_arcmin2 DOUBLE, -- [K km/s arcmin2] Error of the missing brightness
+    wall_k_kms_arcmin2 DOUBLE, -- [K km/s arcmin2] Integrated brightness of the wall, above the surroundings
+    wall_error_k_kms_arcmin2 DOUBLE, -- [K km/s arcmin2] Error of the wall's brightness
+    is_cut BOOLEAN, -- The edge of the cube or of its band cuts the shell
+    near_blanks BOOLEAN, -- Blank voxels touch the shell
+    near_absorber BOOLEAN, -- Absorption against a radio source touches the shell
+    is_opaque BOOLEAN, -- The gas may be optically thick, so that masses are lower limits
+    distance_near_kpc DOUBLE, -- [kpc] Kinematic distance: the near one, or the only one
+    distance_near_error_kpc DOUBLE, -- [kpc] Error of the near distance, with streaming motions
+    distance_far_kpc DOUBLE, -- [kpc] The far kinematic distance, where there are two
+    distance_far_error_kpc DOUBLE, -- [kpc] Error of the far distance, with streaming motions
+    no_distance_reason VARCHAR -- Why there is no kinematic distance
+);
+
+-- A small cube around a candidate, aligned with the Galactic axes, so that review needs no survey.
+CREATE TABLE cutouts (
+    run_id VARCHAR, -- The run
+    candidate_id VARCHAR, -- The candidate
+    l_deg DOUBLE, -- [deg] Galactic longitude of its centre
+    b_deg DOUBLE, -- [deg] Galactic latitude of its centre
+    v_lsr_kms DOUBLE, -- [km/s] LSR velocity of its centre
+    pixel_arcmin DOUBLE, -- [arcmin] Its pixel size
+    channel_kms DOUBLE, -- [km/s] Its channel width
+    channels INTEGER, -- Number of channels
+    pixels INTEGER, -- Number of pixels along a side
+    low_k DOUBLE, -- [K] Brightness of the lowest byte value
+    high_k DOUBLE, -- [K] Brightness of the highest byte value
+    voxels BLOB -- One byte a voxel, in the order channel, row, column
+);
+
+-- An injected shell of any assessment.
+CREATE TABLE stored_injections (
+    run_id VARCHAR, -- The run that was assessed
+    l_deg DOUBLE, -- [deg] Galactic longitude
+    b_deg DOUBLE, -- [deg] Galactic latitude
+    v_lsr_kms DOUBLE, -- [km/s] Systemic LSR velocity
+    radius_arcmin DOUBLE, -- [arcmin] Radius
+    v_exp_kms DOUBLE, -- [km/s] Expansion velocity
+    contrast DOUBLE, -- Share of the gas that was taken out of the cavity
+    score DOUBLE, -- The score that it came back with; NULL if it was not found
+    assessed_at TIMESTAMP -- When the assessment began, in UTC
+);
+
+-- A score threshold of any assessment.
+CREATE TABLE stored_reliability (
+    run_id VARCHAR, -- The run that was assessed
+    min_score DOUBLE, -- The threshold
+    candidates BIGINT, -- Number of the run's candidates at or above it
+    expected_false DOUBLE, -- How many of those are expected to be false
+    assessed_at TIMESTAMP -- When the assessment began, in UTC
+);
+
+-- An entry of any edition of a list.
+CREATE TABLE stored_objects (
+    list VARCHAR, -- Name of the list
+    kind VARCHAR, -- What the object is: wr, snr, hii, shell or other
+    name VARCHAR, -- Name of the object
+    l_deg DOUBLE, -- [deg] Galactic longitude
+    b_deg DOUBLE, -- [deg] Galactic latitude
+    radius_arcmin DOUBLE, -- [arcmin] Radius
+    distance_kpc DOUBLE, -- [kpc] Distance
+    distance_error_kpc DOUBLE, -- [kpc] Error of the distance
+    v_lsr_kms DOUBLE, -- [km/s] LSR velocity
+    v_exp_kms DOUBLE, -- [km/s] Expansion velocity
+    original MAP(VARCHAR, VARCHAR), -- Every column of the list's file, as text, by its name there
+    density_per_deg2 DOUBLE, -- [deg-2] How many of the list's objects there are per square degree around this one
+    entry INTEGER, -- Its place in the list, from 1
+    source VARCHAR, -- Where the list came from
+    added_at TIMESTAMP -- When the list was added, in UTC
+);
+
+-- A line of a reviewer's file. `stored_candidates` as a type means a struct of that table's columns.
+CREATE TABLE stored_reviews (
+    review_id VARCHAR, -- Identifier of the entry
+    reviewer VARCHAR, -- Who made it
+    reviewed_at TIMESTAMP, -- When, in UTC
+    shell stored_candidates, -- The candidate as its run measured it, copied so that it outlives the run
+    verdict VARCHAR, -- shell, likely, unsure, false or duplicate
+    note VARCHAR, -- The reviewer's remark
+    corrected stored_candidates, -- The candidate with the reviewer's corrections, if this entry made any
+    duplicate_of VARCHAR, -- The candidate_id of the shell that this one repeats
+    distance_kpc DOUBLE, -- [kpc] The reviewer's own distance, or that of the accepted match
+    distance_error_kpc DOUBLE, -- [kpc] Its error
+    accepted_list VARCHAR, -- The list of the match that a reviewer accepted
+    accepted_object VARCHAR, -- The object of that match
+    retracts VARCHAR -- The review_id of the entry that this one undoes
+);
