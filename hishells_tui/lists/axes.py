@@ -1,0 +1,110 @@
+"""Which columns hold a position: in one column, in two, or in one for each sexagesimal part."""
+
+import re
+from dataclasses import dataclass, replace
+from itertools import product
+
+from hishells_tui.errors import UserError
+from hishells_tui.lists.angles import DEGREES_PER, split_pair
+from hishells_tui.lists.choices import POSITION_ROLES, Choices
+from hishells_tui.lists.sheet import Column, Sheet
+
+KEYS = {
+    "ra": r"(\w*coord)?(ra|rightascension|alpha|α)(deg|degrees|h|hms|hours|rad|cen|center|centre)?",
+    "dec": r"(\w*coord)?(de|dec|decl|declination|delta|δ)(deg|degrees|d|dms|rad|cen|center|centre)?",
+    "l": r"(g|gal|galactic)?(l|ℓ|lon|long|longitude)(ii|deg|0|gal|cen|center|centre)?|glon[cde]",
+    "b": r"(g|gal|galactic)?(b|lat|latitude)(ii|deg|0|gal|cen|center|centre)?|glat[cde]",
+    "lb": r"lb|glonglat|(gal|galactic)(coord\w*|pos|position)?|(coord\w*|position)(gal|galactic|lb)",
+    "radec": r"(coord\w*|position)?(radec?|equatorial)|(equatorial|sky)?(coord(inate)?s?\d?|pos|position)",
+}
+
+
+@dataclass(frozen=True)
+class Axes:
+    lon: Column
+    lat: Column
+    is_galactic: bool
+    is_guess: bool = False  # one column, whose label names no frame
+
+
+def has_position(sheet: Sheet, choices: Choices) -> bool:
+    labels = {column.label.lower() for column in sheet.columns}
+    for role in POSITION_ROLES:
+        if text := choices.uses.get(role, "").lower():
+            return bool(labels & {text, text.rpartition(":")[0]} - {""})
+    return bool(find_axes(sheet))
+
+
+def chosen_axes(sheet: Sheet, choices: Choices) -> Axes | None:
+    given = {role: column for role in POSITION_ROLES if (column := choices.column(role, sheet))}
+    for lon, lat in (("l", "b"), ("ra", "dec")):
+        if given.keys() == {lon + lat}:
+            return _from_one(given[lon + lat], lon == "l")
+        if given and given.keys() <= {lon, lat}:
+            pair = [given.get(role) or next(iter(sheet.matching(KEYS[role])), None) for role in (lon, lat)]
+            if pair[0] and pair[1]:
+                return Axes(_joined(pair[0], sheet), _joined(pair[1], sheet), lon == "l")
+    if given:
+        raise UserError("a position is --use l= with --use b=, --use ra= with --use dec=, --use lb= or --use radec=.")
+    return None
+
+
+def find_axes(sheet: Sheet) -> list[Axes]:
+    """Every position in the sheet, equatorial ones first. A longitude goes with the nearest latitude after it."""
+
+    def places(role: str) -> list[int]:
+        return [
+            i for i, column in enumerate(sheet.columns) if re.fullmatch(KEYS[role], column.key) and _is_angle(column)
+        ]
+
+    found = []
+    for lon, lat in (("ra", "dec"), ("l", "b")):
+        pairs: dict[int, int] = {}
+        for i, j in sorted(
+            product(places(lon), places(lat)), key=lambda pair: (pair[1] < pair[0], abs(pair[1] - pair[0]))
+        ):
+            if i not in pairs and j not in pairs.values():
+                pairs[i] = j
+        for i, j in sorted(pairs.items()):
+            found.append(Axes(_joined(sheet.columns[i], sheet), _joined(sheet.columns[j], sheet), lon == "l"))
+        for i in places(lon + lat):
+            label = sheet.columns[i].label
+            is_guess = lon == "ra" and not re.search("ra|equatorial|icrs|fk[45]|2000|1950", label.lower())
+            found.append(replace(_from_one(sheet.columns[i], lon == "l"), is_guess=is_guess))
+    return found
+
+
+def _is_angle(column: Column) -> bool:
+    is_sign = column.label.endswith("-")
+    return not is_sign and (column.unit is None or column.unit in DEGREES_PER)
+
+
+def _from_one(column: Column, is_galactic: bool) -> Axes:
+    halves = [split_pair(value) for value in column.values]
+    lon, lat = (replace(column, cells=[pair[i] for pair in halves]) for i in (0, 1))
+    return Axes(lon, lat, is_galactic)
+
+
+def _joined(first: Column, sheet: Sheet) -> Column:
+    """`first` with the sign before it and the minutes and seconds after it, where those are columns of their own."""
+    at = next(i for i, column in enumerate(sheet.columns) if column.cells is first.cells)
+    parts = [first]
+    for column, part in zip(sheet.columns[at + 1 :], ("m(in|inutes?)?", "s(ec|econds?)?"), strict=False):
+        if not re.fullmatch(rf"((ra|dec?|glon|glat)[\W_]*(arc|d)?)?{part}\W*(\d{{4}}|[._]\d)?", column.label.lower()):
+            break
+        parts.append(column)
+    if len(parts) == 1 or not all(re.fullmatch(r"[-+]? *\d*(\.0)?", value) for value in first.values):
+        return first
+    before = sheet.columns[max(at - 1, 0)]
+    signed = before.label.endswith("-") or "sign" in before.key or set(before.cells) - {""} in ({"-"}, {"+", "-"})
+    signs = [cell.replace("−", "-") for cell in before.cells] if signed else [""] * len(first.cells)
+    numbers = [[value.removesuffix(".0") for value in first.values], *map(_in_whole_units, parts[1:])]
+    cells = [sign + " ".join(row).strip() if all(row[:2]) else "" for sign, *row in zip(signs, *numbers, strict=True)]
+    label = " ".join(column.label for column in [before] * signed + parts)
+    return Column(label, cells, description=first.description)
+
+
+def _in_whole_units(part: Column) -> list[str]:
+    """Old CDS tables count in tenths: `RAdm`, `RAds`."""
+    tenths = part.key.endswith(("dm", "ds"))
+    return [str(int(value) / 10) if tenths and value.isdecimal() else value for value in part.values]
