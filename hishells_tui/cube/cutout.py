@@ -1,0 +1,125 @@
+"""A small cube around a shell, aligned with Galactic axes: all that is needed to look at it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hishells_tui.cube.grid import Grid
+from hishells_tui.cube.sampling import add_bins
+from hishells_tui.cube.sphere import offset
+
+PIXELS = 32
+MOST_CHANNELS = 24
+LEAST_HALF_BAND_KMS = 15.0
+PLACE = ("l_deg", "b_deg", "v_lsr_kms", "pixel_arcmin", "channel_kms")
+
+
+@dataclass(frozen=True, eq=False)
+class Cutout:
+    """[channel, y, x] with NaN for blank: velocity rises, y grows towards higher b, and x towards lower l."""
+
+    brightness_k: np.ndarray
+    l_deg: float  # of the centre, which lies between the middle pixels
+    b_deg: float
+    v_lsr_kms: float
+    pixel_arcmin: float
+    channel_kms: float
+
+    @property
+    def velocities_kms(self) -> np.ndarray:
+        return self.v_lsr_kms + self.channel_kms * _centred(len(self.brightness_k))
+
+    @property
+    def grid(self) -> Grid:
+        """Its coordinates, and through `grid.header()` its WCS."""
+        from hishells_tui.cube.projection import Projection
+
+        channels, rows, columns = self.brightness_k.shape
+        side = self.pixel_arcmin / 60
+        centre = ((columns - 1) / 2, (rows - 1) / 2)
+        projection = Projection("ARC", (self.l_deg, self.b_deg), centre, (-side, 0.0, 0.0, side))
+        first_kms = float(self.velocities_kms[0])
+        return Grid((channels, rows, columns), self.pixel_arcmin, self.channel_kms, None, first_kms, projection)
+
+    def pack(self) -> dict[str, Any]:
+        """Column values, with one byte a voxel: 0 for blank, and 1 to 255 from `low_k` to `high_k`."""
+        known = np.sort(self.brightness_k[np.isfinite(self.brightness_k)])
+        low = high = 0.0
+        if known.size:
+            # An absorbed radio source must not take all the levels for itself.
+            faint, bright = known[known.size // 100], known[-1 - known.size // 100]
+            margin = 2 * (bright - faint) or np.inf
+            low, high = float(max(known[0], faint - margin)), float(min(known[-1], bright + margin))
+        levels = 1.5 + (self.brightness_k.clip(low, high) - low) * (254 / (high - low or 1))
+        channels, pixels, _ = self.brightness_k.shape
+        voxels = np.where(np.isnan(levels), 0, levels).astype(np.uint8).tobytes()
+        place = {name: getattr(self, name) for name in PLACE}
+        return place | {"channels": channels, "pixels": pixels, "low_k": low, "high_k": high, "voxels": voxels}
+
+    @classmethod
+    def unpack(cls, row: Mapping[str, Any]) -> "Cutout":
+        levels = np.frombuffer(row["voxels"], np.uint8).reshape(row["channels"], row["pixels"], row["pixels"])
+        kelvin = np.append(np.nan, np.linspace(row["low_k"], row["high_k"], 255)).astype(np.float32)
+        return cls(kelvin[levels], *(float(row[name]) for name in PLACE))
+
+
+def cut_out(
+    voxels: Any, grid: Grid, l_deg: float, b_deg: float, v_lsr_kms: float, radius_arcmin: float, v_exp_kms: float
+) -> Cutout:
+    """Two radii and two expansion velocities to each side of a place. `voxels` may also be an open `Cube`."""
+    band_kms = 2 * max(LEAST_HALF_BAND_KMS, 2 * v_exp_kms)
+    count = min(MOST_CHANNELS, math.ceil(band_kms / grid.channel_kms))
+    channel_kms = max(grid.channel_kms, band_kms / count)
+    pixel_arcmin = 4 * radius_arcmin / PIXELS
+    steps = pixel_arcmin * _centred(PIXELS)
+    x, y = grid.to_pixel(*offset(l_deg, b_deg, -steps, steps[:, None]))
+    channels = grid.channel(v_lsr_kms + channel_kms * _centred(count))
+    size = max(1, round(pixel_arcmin / grid.pixel_arcmin))
+    brightness_k = _sample(voxels, grid.shape, channels, y.ravel(), x.ravel(), channel_kms / grid.channel_kms, size)
+    place = (l_deg, b_deg, v_lsr_kms, pixel_arcmin, channel_kms)
+    return Cutout(brightness_k.reshape(count, PIXELS, PIXELS), *map(float, place))
+
+
+def _centred(count: int) -> np.ndarray:
+    return np.arange(count) - (count - 1) / 2
+
+
+def _sample(
+    voxels: Any, shape: tuple[int, ...], channels: np.ndarray, y: np.ndarray, x: np.ndarray, depth: float, size: int
+) -> np.ndarray:
+    """[channel, place]: the means of about `size` by `size` pixels and of `depth` channels, blank if most are."""
+    result = np.full((len(channels), len(x)), np.nan, np.float32)
+    inside = (np.abs(y - (shape[1] - 1) / 2) <= shape[1] / 2) & (np.abs(x - (shape[2] - 1) / 2) <= shape[2] / 2)
+    band = _around(channels, depth, shape[0])
+    if not inside.any() or band.start >= band.stop:
+        return result
+    y, x = y[inside], x[inside]
+    rows, columns = _around(y, size, shape[1]), _around(x, size, shape[2])
+    box = voxels[band, rows, columns]
+
+    # Sums and counts go through the same steps. Padding makes whole bins, and a neighbour for every place.
+    _, height, width = box.shape
+    both = np.zeros((2, len(box), (height // size + 3) * size, (width // size + 3) * size), np.float32)
+    known = np.isfinite(box)
+    np.copyto(both[0, :, size : size + height, size : size + width], box, where=known)
+    both[1, :, size : size + height, size : size + width] = known
+    if size > 1:
+        both = add_bins(add_bins(both, size, 2), size, 3)
+    distance = np.abs(channels[:, None] - np.arange(band.start, band.stop))
+    shares = (((depth + 1) / 2 - distance).clip(0, 1) / depth).astype(np.float32)
+    both, width = shares @ both.reshape(2, len(box), -1), both.shape[3]
+
+    row, up = np.divmod((y - rows.start + 0.5) / size + 0.5, 1)
+    column, right = np.divmod((x - columns.start + 0.5) / size + 0.5, 1)
+    corner = (row * width + column).astype(int)
+    corners = {0: (1 - up) * (1 - right), 1: (1 - up) * right, width: up * (1 - right), width + 1: up * right}
+    total, count = np.sum([both.take(corner + step, 2) * np.float32(share) for step, share in corners.items()], 0)
+    result[:, inside] = total / np.where(count > 0.4 * size**2, count, np.nan)
+    return result
+
+
+def _around(places: np.ndarray, margin: float, length: int) -> slice:
+    return slice(max(0, math.floor(places.min() - margin)), min(length, math.ceil(places.max() + margin) + 1))

@@ -1,0 +1,135 @@
+"""The search grid: where on the sky, and at what velocity, each voxel is."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hishells_tui.cube.projection import Projection
+from hishells_tui.cube.sphere import Pair, wrap
+
+HI_HZ = 1420405751.768
+PIXEL_ARCMIN = 1.2  # Daigle et al. (2003) searched CGPS pixels binned four by four
+CHANNEL_KMS = 1.64892  # and CGPS channels in pairs
+
+Span = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Arrays on it are [channel, y, x] in float32 kelvin, with NaN for blank and the velocity rising."""
+
+    shape: tuple[int, int, int]
+    pixel_arcmin: float  # at the centre; see `pixel_arcmin_at`
+    channel_kms: float
+    beam_arcmin: float | None
+    first_kms: float
+    projection: Projection
+    # The outermost channels, rows and columns of the file that were binned into the grid, in the grid's units.
+    reach: tuple[Span, ...] | None = field(default=None, compare=False)
+
+    @classmethod
+    def galactic(
+        cls,
+        shape: tuple[int, int, int],
+        l_deg: float,
+        b_deg: float,
+        v_lsr_kms: float,
+        pixel_arcmin: float = PIXEL_ARCMIN,
+        channel_kms: float = CHANNEL_KMS,
+        beam_arcmin: float | None = None,
+    ) -> "Grid":
+        """A plain grid in l and b about a centre, where its pixels are square."""
+        channel, y, x = ((n - 1) / 2 for n in shape)
+        height = pixel_arcmin / 60
+        width = height / float(np.cos(np.radians(b_deg)))
+        projection = Projection("CAR", (l_deg % 360, 0.0), (x, y - b_deg / height), (-width, 0.0, 0.0, height))
+        return cls(shape, pixel_arcmin, channel_kms, beam_arcmin, v_lsr_kms - channel * channel_kms, projection)
+
+    def velocity(self, channel: ArrayLike) -> np.ndarray:
+        """In km/s: radio convention, kinematic LSR."""
+        return self.first_kms + self.channel_kms * np.asarray(channel, float)
+
+    def channel(self, v_kms: ArrayLike) -> np.ndarray:
+        return (np.asarray(v_kms, float) - self.first_kms) / self.channel_kms
+
+    def to_galactic(self, x: ArrayLike, y: ArrayLike) -> Pair:
+        return self.projection.to_galactic(x, y)
+
+    def to_pixel(self, l_deg: ArrayLike, b_deg: ArrayLike) -> Pair:
+        return self.projection.to_pixel(l_deg, b_deg)
+
+    def pixel_arcmin_at(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
+        """The size of the pixel at a place. On a map tens of degrees high it is far from `pixel_arcmin`."""
+        width, height = self.projection.pixel_sides_arcmin(x, y)
+        return np.sqrt(width * height)
+
+    def part(self, channels: slice, rows: slice, columns: slice) -> "Grid":
+        """The grid of `voxels[channels, rows, columns]`."""
+        c, y, x = (range(n)[cut] for n, cut in zip(self.shape, (channels, rows, columns), strict=True))
+        return replace(
+            self,
+            shape=(len(c), len(y), len(x)),
+            first_kms=float(self.velocity(c.start)),
+            projection=self.projection.resampled((x.start, y.start)),
+            reach=None,
+        )
+
+    def footprint(self) -> dict[str, float]:
+        """The range of the pixel and channel centres. `l_min_deg` > `l_max_deg` where it crosses zero."""
+        channels, rows, columns = self.reach or tuple((0, n - 1) for n in self.shape)
+        l_deg, b_deg = self.to_galactic(np.linspace(*columns, 65), np.linspace(*rows, 65)[:, None])
+        l_deg, b_deg = np.sort(l_deg[np.isfinite(l_deg)]), b_deg[np.isfinite(b_deg)]
+        gaps = np.diff(l_deg, append=l_deg[0] + 360)
+        widest = int(gaps.argmax())
+        l_min, l_max = l_deg[(widest + 1) % len(l_deg)], l_deg[widest]
+        x, y = self.to_pixel(l_min, [-90, 90])
+        poles = (columns[0] <= x) & (x <= columns[1]) & (rows[0] <= y) & (y <= rows[1])
+        on_equator = self.projection.is_upright_cylinder and self.projection.system == "GALACTIC"
+        if on_equator:
+            all_round = abs(self.projection.matrix_deg[0]) * (columns[1] - columns[0] + 2) >= 360
+        else:
+            all_round = poles.any() or gaps[widest] < 6  # 65 samples round the sky are 5.6° apart
+        v_min, v_max = self.velocity(channels)
+        return {
+            "l_min_deg": 0.0 if all_round else float(wrap(round(l_min, 9))),
+            "l_max_deg": 360.0 if all_round else float(wrap(round(l_max, 9))),
+            "b_min_deg": -90.0 if poles[0] else float(b_deg.min()),
+            "b_max_deg": 90.0 if poles[1] else float(b_deg.max()),
+            "v_min_kms": float(v_min),
+            "v_max_kms": float(v_max),
+        }
+
+    def header(self) -> Any:
+        """An astropy `Header` for an array on this grid, which any FITS program reads rightly."""
+        from astropy.io.fits import Header
+
+        cards: dict[str, Any] = {"SIMPLE": True, "BITPIX": -32, "NAXIS": 3}
+        cards |= {f"NAXIS{i}": int(n) for i, n in enumerate(self.shape[::-1], 1)}
+        cards |= self.projection.cards()
+        cards |= {"CTYPE3": "VRAD", "CUNIT3": "m/s", "CRPIX3": 1.0}
+        cards |= {"CRVAL3": 1000 * self.first_kms, "CDELT3": 1000 * self.channel_kms}
+        cards |= {"SPECSYS": "LSRK", "RESTFRQ": HI_HZ, "BUNIT": "K"}
+        cards["PIXSIZE"] = (self.pixel_arcmin, "[arcmin] side of the central pixel")
+        if self.beam_arcmin:
+            cards |= {"BMAJ": self.beam_arcmin / 60, "BMIN": self.beam_arcmin / 60, "BPA": 0.0}
+        header = Header()
+        header.update(cards)
+        return header
+
+    @classmethod
+    def from_header(cls, header: Any) -> "Grid":
+        """The inverse of `header`, from the `Header` or its text. Other programs' headers go through `open_cube`."""
+        from astropy.io.fits import Header
+
+        if isinstance(header, str):
+            header = Header.fromstring(header)
+        return cls(
+            shape=(header["NAXIS3"], header["NAXIS2"], header["NAXIS1"]),
+            pixel_arcmin=header["PIXSIZE"],
+            channel_kms=header["CDELT3"] / 1000,
+            beam_arcmin=60 * header["BMAJ"] if "BMAJ" in header else None,
+            first_kms=header["CRVAL3"] / 1000,
+            projection=Projection.from_cards(header),
+        )

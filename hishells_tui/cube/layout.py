@@ -1,0 +1,118 @@
+"""Lays the search grid over a file's pixels and channels."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hishells_tui.cube.grid import CHANNEL_KMS, PIXEL_ARCMIN, Grid, Span
+from hishells_tui.cube.projection import Projection
+from hishells_tui.cube.sampling import Sampling
+
+# Whole bins keep the noise of neighbouring cells equal and independent, so they may miss their aim by this much.
+CHANNEL_SLACK = 0.08
+SQUARE_SLACK = 0.04
+MOST_STRETCH = 1.1  # of a CAR map's pixel width from its bottom to its top, before it is redrawn
+MERCATOR_LIMIT_DEG = 80.0
+
+Box = tuple[slice, slice, slice]
+EVERYTHING = (slice(None),) * 3
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    grid: Grid
+    samplings: tuple[Sampling, ...]  # of the file's channels, latitudes and longitudes
+
+    def part(self, box: Box) -> "Layout":
+        return Layout(self.grid.part(*box), tuple(s[cut] for s, cut in zip(self.samplings, box, strict=True)))
+
+
+def lay_out(projection: Projection, rows: int, columns: int, lsr_kms: np.ndarray, beam_arcmin: float | None) -> Layout:
+    """Longitude falls with x and latitude rises with y, so a sky has one grid whichever way round it was saved."""
+    channels, first_kms, channel_kms = _channels(lsr_kms)
+    ys, xs, projection = _pixels(projection, rows, columns, beam_arcmin or PIXEL_ARCMIN)
+    width, height = projection.pixel_sides_arcmin((len(xs) - 1) / 2, (len(ys) - 1) / 2)
+    shape = (len(channels), len(ys), len(xs))
+    grid = Grid(shape, math.sqrt(width * height), channel_kms, beam_arcmin, first_kms, projection)
+    return Layout(grid, (channels, ys, xs))
+
+
+def _whole_if_near(step: float, slack: float) -> float:
+    return round(step) if round(step) and abs(step / round(step) - 1) <= slack else step
+
+
+def _channels(lsr_kms: np.ndarray) -> tuple[Sampling, float, float]:
+    count, low = len(lsr_kms), float(lsr_kms.min())
+    native_kms = float(np.ptp(lsr_kms)) / (count - 1)
+    step = _whole_if_near(CHANNEL_KMS / native_kms, CHANNEL_SLACK)
+    rising = Sampling.regular(count, step)
+    centres = rising.centres
+    departures = (np.sort(lsr_kms) - low) / native_kms - np.arange(count)
+    if np.abs(departures).max() * native_kms > CHANNEL_KMS / 20:  # a wide band that is even in optical velocity
+        centres = np.interp(centres, np.arange(count) + departures, np.arange(count))
+    if lsr_kms[0] > lsr_kms[-1]:
+        centres = count - 1 - centres
+    return Sampling(centres, rising.widths, count), low + native_kms * float(rising.centres[0]), native_kms * step
+
+
+def _pixels(
+    projection: Projection, rows: int, columns: int, aim_arcmin: float
+) -> tuple[Sampling, Sampling, Projection]:
+    width, height = map(float, projection.pixel_sides_arcmin((columns - 1) / 2, (rows - 1) / 2))
+    longer = max(width, height) if max(width, height) > min(width, height) * (1 + SQUARE_SLACK) else height
+    # Rounding leans to the finer side: a pixel is from 0.6 to 1.2 beams.
+    side = longer * max(1, min(int(aim_arcmin / longer + 0.35), rows, columns))
+    a, b, c, d = projection.matrix_deg
+    if projection.is_upright_cylinder and projection.code == "CAR" and b == c == 0:
+        latitudes = projection.to_plane(0, np.arange(rows))[1]
+        stretch = 1 / np.cos(np.radians(latitudes.clip(-89, 89)))
+        if stretch.max() > MOST_STRETCH * stretch.min() and np.abs(latitudes).min() < MERCATOR_LIMIT_DEG - 5:
+            return _mercator(projection, latitudes, columns, aim_arcmin)
+    x_step, y_step = (_whole_if_near(side / length, SQUARE_SLACK) for length in (width, height))
+    xs, ys = Sampling.regular(columns, x_step, reverse=a > 0), Sampling.regular(rows, y_step, reverse=d < 0)
+    steps = (-x_step if a > 0 else x_step, -y_step if d < 0 else y_step)
+    return ys, xs, projection.resampled((xs.centres[0], ys.centres[0]), steps)
+
+
+def _mercator(
+    projection: Projection, latitudes: np.ndarray, columns: int, aim_arcmin: float
+) -> tuple[Sampling, Sampling, Projection]:
+    """CAR makes a round shell wide away from the equator. Mercator's rows keep it round, at a scale that varies."""
+    x_deg, _, _, y_deg = projection.matrix_deg
+    widest_arcmin = 60 * abs(x_deg) * math.cos(math.radians(np.abs(latitudes).min()))
+    step = max(1, min(int(aim_arcmin / widest_arcmin + 0.35), columns))
+    xs, side = Sampling.regular(columns, step, reverse=x_deg > 0), abs(x_deg) * step
+    ends = np.sort(latitudes[[0, -1]]).clip(-MERCATOR_LIMIT_DEG, MERCATOR_LIMIT_DEG)
+    bottom, top = np.degrees(np.arcsinh(np.tan(np.radians(ends))))
+    count = max(1, int((top - bottom) / side))
+    heights = (bottom + top) / 2 + side * (np.arange(count) - (count - 1) / 2)
+    centres = np.arctan(np.sinh(np.radians(heights)))
+    widths = np.maximum(1, side * np.cos(centres) / abs(y_deg))
+    ys = Sampling(projection.from_plane(0, np.degrees(centres))[1], widths, len(latitudes))
+    pixel = (float(projection.to_plane(xs.centres[0], 0)[0]) / side, float(-heights[0] / side))
+    return ys, xs, replace(projection, code="MER", reference_pixel=pixel, matrix_deg=(-side, 0.0, 0.0, side))
+
+
+def reach(
+    projection: Projection, rows: int, columns: int, lsr_kms: np.ndarray, whole: Grid, box: Box
+) -> tuple[Span, ...]:
+    """For `Grid.reach` of a box of the grid: the file's outermost centres, on the sides that the box leaves uncut."""
+    spans = [np.sort(whole.channel(lsr_kms))[[0, -1]]]
+    if whole.projection.code == projection.code:
+        x, y = whole.projection.from_plane(*projection.to_plane([0, columns - 1], [0, rows - 1]))
+    else:
+        x = whole.projection.from_plane(*projection.to_plane([0, columns - 1], 0))[0]
+        y = np.array([0, whole.shape[1] - 1])
+    spans += [np.sort(y), np.sort(x)]
+    reached = []
+    for (low, high), cut, length in zip(spans, box, whole.shape, strict=True):
+        cells = range(length)[cut]
+        low, high = low - cells.start, high - cells.start
+        reached.append(
+            (
+                float(low) if low > -1 or not cells.start else 0.0,
+                float(high) if high < len(cells) or cells.stop == length else len(cells) - 1.0,
+            )
+        )
+    return tuple(reached)

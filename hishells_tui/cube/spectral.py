@@ -1,0 +1,207 @@
+"""The spectral axis of a header as radio velocities, and the frame that they are in."""
+
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hishells_tui.cube.grid import HI_HZ
+from hishells_tui.cube.header import Cards
+from hishells_tui.cube.options import ReadOptions
+from hishells_tui.cube.sphere import unit_vector
+from hishells_tui.errors import UserError
+
+LIGHT_KMS = 299792.458
+LEAST_BAND_KMS = 20.0  # the twelve channels that a shell's spectrum needs
+WIDEST_CHANNEL_KMS = 25.0  # a whole shell fits in one such channel
+FASTEST_KMS = 60000.0  # a redshift of 0.25; the OH lines are 40,000 km/s the other way
+CO_HZ = (115.271e9, 110.201e9, 109.782e9)  # CO, 13CO and C18O, J = 1-0
+
+# The velocity of each frame through the kinematic LSR, as (U, V, W) in km/s.
+SUN_KMS = np.array([10.27, 15.32, 7.74])
+MOTIONS_KMS = {"lsr": np.zeros(3), "lsrd": SUN_KMS - (9, 12, 7), "barycentric": SUN_KMS}
+FRAMES = {"LSRD": "lsrd", "LSD": "lsrd", "LSR": "lsr", "HEL": "barycentric", "BAR": "barycentric"}
+FRAMES |= {"TOP": "topocentric", "OBS": "topocentric", "GEO": "geocentric", "GAL": "galactocentric"}
+FRAMES |= {"SOU": "source", "CMB": "CMB", "LOCALGRP": "Local Group"}
+VELREF_FRAMES = dict(enumerate(("LSR", "HEL", "OBS", "LSD", "GEO", "SOU", "GAL"), 1))
+
+KMS = {"KM/S": 1, "M/S": 1e-3, "CM/S": 1e-5}
+HERTZ = {"HZ": 1, "KHZ": 1e3, "MHZ": 1e6, "GHZ": 1e9}
+METRES = {"M": 1, "CM": 1e-2, "MM": 1e-3}
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    radio_kms: np.ndarray  # of each channel of the file, in its own frame
+    frame: str
+    convention: str
+
+    def to_lsr_kms(self, l_deg: ArrayLike, b_deg: ArrayLike) -> np.ndarray:
+        """What to add to the file's velocities in a direction."""
+        return unit_vector(l_deg, b_deg) @ MOTIONS_KMS[self.frame]
+
+
+def read_spectrum(cards: Cards, axis: int, options: ReadOptions) -> Spectrum:
+    name, *suffixes = cards.axis_type(axis)
+    suffix = "-".join(suffixes)
+    if re.search("LOG|TAB|GR[IA]|[WVA]2", suffix):
+        raise UserError(f"its {name}-{suffix} channels are not evenly spaced. Regrid it to even velocities.")
+    convention = _convention(cards, name)
+    reference, step = cards.required(f"CRVAL{axis}"), cards.matrix((axis,)).item()
+    offsets = step * (np.arange(1, cards.lengths[axis] + 1) - cards.required(f"CRPIX{axis}"))
+    scale = _unit(cards, axis, convention, reference + offsets, options)
+    reference, offsets = scale * reference, scale * offsets
+    if convention == "frequency":
+        _check_line(cards, float(np.median(reference + offsets)))
+    else:
+        _check_line(cards, None)
+    with np.errstate(all="ignore"):
+        if name == "FELO" or suffix.startswith("F2"):  # even in frequency, with the step given at the reference
+            below, centre, above = _to_radio(reference + scale * step * np.array([-0.5, 0, 0.5]), convention)
+            radio_kms = centre + (above - below) * offsets / (scale * step)
+        else:
+            radio_kms = _to_radio(reference + offsets, convention)
+    if convention == "frequency" and re.fullmatch("[OR](HEL|LSR)", suffix):
+        radio_kms += _gipsy_offset_kms(cards, axis, suffix, reference)
+    _check_band(radio_kms)
+    return Spectrum(radio_kms, _frame(cards, axis, options.frame), convention)
+
+
+def _convention(cards: Cards, name: str) -> str:
+    named = {"FREQ": "frequency", "WAVE": "wavelength", "ZOPT": "redshift"}
+    named |= {"VOPT": "optical velocity", "FELO": "optical velocity", "VRAD": "radio velocity"}
+    if name[:4] in named:
+        return named[name[:4]]
+    if cards.text("VELDEF").startswith("OPT") or 0 < (cards.number("VELREF") or 0) < 256:
+        return "optical velocity"
+    return "relativistic velocity" if cards.text("VELDEF").startswith("REL") else "radio velocity"
+
+
+def _to_radio(values: ArrayLike, convention: str) -> np.ndarray:
+    """From km/s, hertz, metres or a redshift."""
+    values = np.asarray(values)
+    if convention == "radio velocity":
+        return values
+    of_rest_frequency = {
+        "frequency": lambda: values / HI_HZ,
+        "wavelength": lambda: 1000 * LIGHT_KMS / values / HI_HZ,
+        "redshift": lambda: 1 / (1 + values),
+        "optical velocity": lambda: 1 / (1 + values / LIGHT_KMS),
+        "relativistic velocity": lambda: np.sqrt((LIGHT_KMS - values) / (LIGHT_KMS + values)),
+    }
+    return LIGHT_KMS * (1 - of_rest_frequency[convention]())
+
+
+def _spelled(unit: str) -> str:
+    """`km s-1`, `km.s**-1` and `KM/SEC` are all KM/S."""
+    return re.sub(r"^([KC]?M)(?:ETERS?|ETRES?)?/?S(?:EC|ECOND)?(?:-1)?$", r"\1/S", re.sub(r"[ .*^(){}\[\]]", "", unit))
+
+
+def _unit(cards: Cards, axis: int, convention: str, values: np.ndarray, options: ReadOptions) -> float:
+    """The factor that takes the axis to km/s, hertz or metres."""
+    stated = _spelled(cards.text(f"CUNIT{axis}"))
+    if convention == "redshift":
+        return 1
+    units = {"frequency": HERTZ, "wavelength": METRES}.get(convention, KMS)
+    if units is KMS and options.velocity_unit:
+        cards.assume(f"The velocities are in {options.velocity_unit}, from --velocity-unit.")
+        return KMS[options.velocity_unit.upper()]
+    if stated in units:
+        return units[stated]
+    if stated:
+        remedy = "Give it with --velocity-unit km/s or m/s" if units is KMS else "Correct that card"
+        raise UserError(f"the header's CUNIT{axis} is {stated!r}, which is not a unit of {convention}. {remedy}.")
+    if units is not KMS:
+        return _to_hertz(float(values.mean())) if units is HERTZ else 1
+    band = np.ptp(values)
+    could_be_kms = band / (len(values) - 1) <= WIDEST_CHANNEL_KMS and np.abs(values).max() < FASTEST_KMS
+    if could_be_kms and band >= 1000 * LEAST_BAND_KMS:
+        raise UserError("the header gives no unit for its velocities. Give it with --velocity-unit km/s or m/s.")
+    unit = "km/s" if could_be_kms else "m/s"
+    cards.assume(f"The header gives no unit for its velocities: only {unit} fits their size.")
+    return KMS[unit.upper()]
+
+
+def _to_hertz(frequency: float) -> float:
+    """The factor for a radio frequency with no unit, which may be in GHz or MHz."""
+    return 1e9 if frequency < 1e3 else 1e6 if frequency < 1e6 else 1
+
+
+def _check_line(cards: Cards, band_hz: float | None) -> None:
+    def hertz(*keys: str) -> float | None:
+        return next((f * _to_hertz(f) for key in keys if (f := cards.number(key)) and f > 0), None)
+
+    wavelength_m = cards.number("RESTWAV")
+    rest = hertz("RESTFRQ", "RESTFREQ", "FREQ0") or (1000 * LIGHT_KMS / wavelength_m if wavelength_m else None)
+    tuned = band_hz or hertz("OBSFREQ")
+    # H166α, the nearest other line, is 0.3% away.
+    other = rest if rest and abs(rest / HI_HZ - 1) > 1e-3 else None
+    other = other or (tuned if tuned and not 0.8 < tuned / HI_HZ < 1.05 else None)
+    if other:
+        is_co = any(abs(other / (j * line) - 1) < 0.01 for line in CO_HZ for j in (1, 2, 3, 4))
+        what = "a CO cube" if is_co else "a cube of another line"
+        raise UserError(f"this is {what}, at {other / 1e9:.6g} GHz. Give a cube of the HI line, at 1.42041 GHz.")
+    if rest and abs(rest / HI_HZ - 1) * LIGHT_KMS > 0.5:
+        used = "that of HI is used instead" if band_hz else "its velocities are taken as they stand"
+        cards.assume(f"The header's rest frequency is {rest / 1e6:.4f} MHz, not {HI_HZ / 1e6:.4f}: {used}.")
+    if not rest and not tuned:
+        for key in ("LINE", "MOLECULE", "ADC_BAND", "OBJECT"):
+            if re.search(r"(?<![A-Z])(CO|C18O)(?![A-Z])", cards.text(key)):
+                raise UserError(f"this is a CO cube: its {key} is {cards.text(key)!r}. Give a cube of the HI line.")
+        cards.assume("The header gives no rest frequency: the line is taken to be HI.")
+
+
+def _gipsy_offset_kms(cards: Cards, axis: int, suffix: str, reference_hz: float) -> float:
+    """GIPSY keeps the telescope's frequencies, and says apart what velocity the reference channel has."""
+    if (velocity := cards.number(f"DRVAL{axis}")) is not None:
+        velocity *= KMS.get(_spelled(cards.text(f"DUNIT{axis}")), 1e-3)
+    elif (velocity := cards.number("VELR")) is not None:
+        velocity /= 1000
+    else:
+        raise UserError(f"its FREQ-{suffix} axis has no reference velocity. Add the card DRVAL{axis} or VELR.")
+    convention = "optical velocity" if suffix[0] == "O" else "radio velocity"
+    return float(_to_radio(velocity, convention) - _to_radio(reference_hz, "frequency"))
+
+
+def _check_band(radio_kms: np.ndarray) -> None:
+    if not np.abs(radio_kms).max() < FASTEST_KMS:
+        raise UserError(f"its velocities reach beyond {FASTEST_KMS:,.0f} km/s. Check the unit of its spectral axis.")
+    channel_kms = np.ptp(radio_kms) / (len(radio_kms) - 1)
+    check_band_kms(channel_kms * len(radio_kms), "its band")
+    if channel_kms > WIDEST_CHANNEL_KMS:
+        raise UserError(
+            f"its channels are {channel_kms:.4g} km/s wide, and a whole shell fits in {WIDEST_CHANNEL_KMS:g} km/s. "
+            "Give a cube with finer channels, or --velocity-unit m/s if the header's unit is wrong."
+        )
+
+
+def check_band_kms(band_kms: float, what: str) -> None:
+    if band_kms < LEAST_BAND_KMS:
+        shown = math.floor(100 * band_kms) / 100
+        raise UserError(f"{what} is {shown:g} km/s wide, and a shell needs {LEAST_BAND_KMS:g} km/s. Give a wider one.")
+
+
+def _frame(cards: Cards, axis: int, given: str | None) -> str:
+    def named(*texts: str) -> list[str]:
+        return [frame for text in texts if (frame := next((f for word, f in FRAMES.items() if word in text), None))]
+
+    if given:
+        cards.assume(f"The velocity frame is {given}, from --frame.")
+        return named(given.upper())[0]
+    ask = "Give it with --frame lsr or --frame barycentric."
+    stated = named(cards.text("SPECSYS"), cards.text(f"CTYPE{axis}"))
+    if len(set(stated)) > 1 and set(stated) != {"lsr", "lsrd"}:
+        raise UserError(f"SPECSYS says that the frame is {stated[0]}, and CTYPE{axis} that it is {stated[1]}. {ask}")
+    stated += named(VELREF_FRAMES.get(int(cards.number("VELREF") or 0) % 256, ""))
+    stated += named(*map(cards.text, ("VELDEF", "VELFRAME", "VFRAME")))
+    stated += named(*(key for key in ("VELO-LSR", "VELO-HEL") if cards.text(key)))  # GILDAS
+    if not stated:
+        raise UserError(f"the header gives no velocity frame. {ask}")
+    if stated[0] not in MOTIONS_KMS:
+        raise UserError(
+            f"its velocities are in the {stated[0]} frame. Regrid it to the LSR, "
+            "or give --frame lsr or --frame barycentric if the header is wrong."
+        )
+    return stated[0]
