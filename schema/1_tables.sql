@@ -172,9 +172,11 @@ CREATE TABLE stored_reviews (
     note VARCHAR, -- The reviewer's remark
     corrected stored_candidates, -- The candidate with the reviewer's corrections, if this entry made any
     duplicate_of VARCHAR, -- The candidate_id of the shell that this one repeats
-    distance_kpc DOUBLE, -- [kpc] The reviewer's own distance, or that of the accepted match
-    distance_error_kpc DOUBLE, -- [kpc] Its error
-    accepted_list VARCHAR, -- The list of the match that a reviewer accepted
+    distance_kpc DOUBLE, -- [kpc] The reviewer's own distance
+    distance_error_kpc DOUBLE, -- [kpc] Error of that distance
+    accepted_list VARCHAR, -- The list of the match that the reviewer accepted
     accepted_object VARCHAR, -- The object of that match
+    accepted_distance_kpc DOUBLE, -- [kpc] The distance that its list gave then
+    accepted_distance_error_kpc DOUBLE, -- [kpc] Error of that distance
     retracts VARCHAR -- The review_id of the entry that this one undoes
 );

@@ -45,9 +45,11 @@ CREATE VIEW _judged AS
         arg_max(note, reviewed_at) AS note,
         arg_max(duplicate_of, reviewed_at) FILTER (counts) AS duplicate_of,
         arg_max({'kpc': distance_kpc, 'error_kpc': distance_error_kpc}, reviewed_at)
-            FILTER (distance_kpc IS NOT NULL AND accepted_object IS NULL) AS given,
-        arg_max({'kpc': distance_kpc, 'error_kpc': distance_error_kpc, 'list': accepted_list, 'object': accepted_object},
-            reviewed_at) FILTER (accepted_object IS NOT NULL) AS accepted
+            FILTER (distance_kpc IS NOT NULL) AS given,
+        arg_max({
+            'list': accepted_list, 'object': accepted_object,
+            'kpc': accepted_distance_kpc, 'error_kpc': accepted_distance_error_kpc
+        }, reviewed_at) FILTER (accepted_object IS NOT NULL) AS accepted
     FROM entries GROUP BY shell_id;
 
 -- A judged shell, and the best candidate of a shell that it takes the place of: one like it as found, or as corrected.

@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hishells_tui.catalog import jobs, plain, schema, store
+from hishells_tui.catalog import plain, schema, status, store
 from hishells_tui.catalog.filter import ShellFilter, as_name
 from hishells_tui.catalog.folder import Folder
-from hishells_tui.catalog.jobs import Job, JobStatus
+from hishells_tui.catalog.jobs import Job
 from hishells_tui.catalog.rows import Row, Rows
 from hishells_tui.errors import UserError
 
@@ -45,7 +45,7 @@ class Catalog:
         """This catalog, if it exists: a mistyped path should not read as an empty sky."""
         if not self.folder.exists():
             raise UserError(
-                f"There is no catalog at {self.path}. Make one with `hishells run CUBE`, or name another with --catalog."
+                f"There is no catalog at {self.path}. `hishells run CUBE` makes one, and --catalog names another."
             )
         return self
 
@@ -84,8 +84,7 @@ class Catalog:
     def selection(self, where: Filter = "") -> tuple[str, list[Any]]:
         """The `FROM ... WHERE ...` of the filtered shells and its parameters, to build queries on."""
         where = _parsed(where)
-        if unknown := [name for name in where.lists if name not in store.list_names(self.folder)]:
-            raise UserError(f"There is no list {unknown[0]!r}. Choose from {', '.join(store.list_names(self.folder))}.")
+        self.require_lists(where.lists)
         return where.selection(run["run_id"] for run in self.find_runs(where.run)) if where.run else where.selection()
 
     def shells(self, where: Filter = "", limit: int | None = None) -> "pa.Table":
@@ -118,7 +117,9 @@ class Catalog:
         keys = [name.strip(), as_name(name)]
         found = self.rows("FROM all_shells WHERE candidate_id = ? OR name = ?", keys) or self.rows(
             """
-            WITH named AS (SELECT best_candidate_id AS candidate_id FROM merged_candidates WHERE candidate_id = $1 OR name = $2)
+            WITH named AS (
+                SELECT best_candidate_id AS candidate_id FROM merged_candidates WHERE candidate_id = $1 OR name = $2
+            )
             FROM all_shells WHERE candidate_id IN (
                 FROM named UNION SELECT judged_id FROM _claims SEMI JOIN named USING (candidate_id)
                 UNION SELECT automatic.candidate_id FROM _judged WHERE list_contains(judged_ids, $1)
@@ -154,7 +155,9 @@ class Catalog:
     def history(self, shell: Row) -> Rows:
         """What reviewers have said of a shell and not undone, oldest first."""
         return self.rows(
-            "SELECT * EXCLUDE (shell, is_retracted) FROM review_log WHERE NOT is_retracted AND candidate_id IN "
+            "SELECT * EXCLUDE (shell, is_retracted) FROM review_log WHERE NOT is_retracted "
+            "AND coalesce(verdict, note, corrected.name, distance_kpc::TEXT, accepted_object) IS NOT NULL "
+            "AND candidate_id IN "
             "(SELECT unnest(judged_ids) FROM _judged WHERE automatic.candidate_id = ?) ORDER BY reviewed_at",
             [shell["candidate_id"]],
         )
@@ -173,7 +176,8 @@ class Catalog:
     def find_runs(self, text: str) -> Rows:
         """The current run whose id starts so, or those of the cube with this path or file name."""
         found = self.rows(
-            "FROM runs WHERE starts_with(run_id, $1) OR cube_path = $2 OR ends_with(cube_path, '/' || $1) ORDER BY finished_at",
+            "FROM runs WHERE starts_with(run_id, $1) OR cube_path = $2 OR ends_with(cube_path, '/' || $1) "
+            "ORDER BY finished_at",
             [text, str(Path(text).resolve())],
         )
         if not found or not text:
@@ -182,35 +186,35 @@ class Catalog:
             raise UserError(f"{text!r} could be any of the runs {', '.join(run['run_id'] for run in found)}.")
         return found
 
-    def remove_run(self, run_id: str) -> str:
-        """Remove the run, even a damaged one, whose id starts so. Judged shells stay. Returns its whole id."""
-        found = [name for name in self.folder.contents().runs if run_id and name.startswith(run_id)]
-        if len(found) != 1:
-            cause = f"could be any of the runs {', '.join(found)}" if found else "is not the id of a run"
-            raise UserError(f"{run_id!r} {cause}. `hishells runs` lists them.")
+    def remove_run(self, run_id: str) -> None:
+        """Remove a run, even a damaged or superseded one. Its judged shells stay, with their cut-outs."""
+        if run_id not in self.folder.contents().runs:
+            raise UserError(f"There is no run {run_id!r}. `hishells runs` lists them.")
         store.prepare(self.folder)
-        self._cutouts.keep_judged(found[0])
-        store.remove_run(self.folder, found[0])
-        return found[0]
+        self._cutouts.keep_judged(run_id)
+        self.folder.remove_run(run_id)
 
     @contextmanager
     def job(self, kind: str, label: str) -> Iterator[Job]:
         """Work in progress, which others can watch and cancel. Nothing of it shows in any view until it publishes."""
         with self._lock:
             store.prepare(self.folder)
-        jobs.make_way(self.folder, kind, label)
-        with Job(self.folder, kind, label).running() as job:
+        status.make_way(self.folder, kind, label)
+        with Job(self.folder, kind, label, self.has_run).running() as job:
             yield job
 
-    def jobs(self) -> list[JobStatus]:
+    def jobs(self) -> list[status.JobStatus]:
         """Live and failed jobs, oldest first."""
-        return jobs.statuses(self.folder)
+        return status.statuses(self.folder)
 
     def cancel(self, job_id: str) -> None:
         """Stop a live job, or dismiss a failed one."""
-        jobs.cancel(self.folder, job_id)
+        status.cancel(self.folder, job_id)
 
     # Lists
+
+    def require_lists(self, names: Sequence[str]) -> None:
+        store.require_lists(self.folder, names)
 
     def add_list(self, name: str, kind: str, objects: "pa.Table", source: str, replace: bool = False) -> None:
         store.add_list(self.folder, name, kind, objects, source, replace)

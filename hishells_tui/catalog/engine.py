@@ -26,11 +26,15 @@ Parameters = Sequence[Any] | Mapping[str, Any] | None
 DEFAULT_THREADS = 4  # more gains little, and the machine is shared
 SKIPPED_AT_ONCE = 10_000
 LISTS_ALL_VIEWS = {"show", "information_schema", "duckdb_views", "duckdb_columns", "duckdb_functions"}
+QUERY_ERRORS = (duckdb.ParserException, duckdb.CatalogException, duckdb.BinderException, duckdb.DataError)
 WRITES = re.compile(rb"(copy|insert|update|delete|merge)\b", re.IGNORECASE)
 
 
 class Damaged(UserError):
-    """Its message names the files, and the remedy for each."""
+    """Its arguments are a message for each damaged file, with the remedy."""
+
+    def __str__(self) -> str:
+        return "\n".join(self.args)
 
 
 class Engine:
@@ -70,7 +74,7 @@ class Engine:
         from hishells_tui.catalog.damage import damaged
 
         messages = damaged(self.folder, [file for file in files if file.endswith(".parquet")])
-        return Damaged("\n".join(messages.values())) if messages else UserError(str(error))
+        return Damaged(*messages.values()) if messages else UserError(str(error))
 
     def _run(self, query: str, work: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
         """Do the work with the views that the query names. If files went while it read them, start again."""
@@ -86,7 +90,7 @@ class Engine:
                     return work(cursor)
             except duckdb.InterruptException:
                 raise UserError("The query was cancelled.") from None
-            except (duckdb.ParserException, duckdb.CatalogException, duckdb.BinderException) as error:
+            except QUERY_ERRORS as error:
                 views = ", ".join(statement.name for statement in schema.public("VIEW"))
                 missing = re.match(r".*Table with name .* does not exist!", str(error))
                 raise UserError(f"{missing[0]} The views are {views}." if missing else str(error)) from None

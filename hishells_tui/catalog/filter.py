@@ -9,6 +9,8 @@ from typing import Any
 from hishells_tui.errors import UserError
 from hishells_tui.ranges import Range, parse_longitudes, parse_number, parse_numbers, parse_range
 
+Condition = tuple[str, list[Any]]  # SQL, and its parameters
+
 VERDICTS = ("shell", "likely", "unsure", "false")
 KINDS = ("wr", "snr", "hii", "shell", "other")
 STATES = (*VERDICTS, "disputed", "duplicate", "none")
@@ -41,7 +43,7 @@ class ShellFilter:
     verdicts: tuple[str, ...] = ()
     lists: tuple[str, ...] = ()  # holds an object of one of these lists
     kinds: tuple[str, ...] = ()  # holds an object of one of these kinds
-    sort: str = "score"  # a key of SORTS, reversed by a leading minus
+    sort: str | None = None  # a key of SORTS, reversed by a leading minus; best first if none
     text: str = field(default="", compare=False)  # as `parse` reads it, if it was typed
 
     @classmethod
@@ -57,9 +59,7 @@ class ShellFilter:
                 raise UserError(f"{word!r} is not of the form KEY=VALUE. Write, for instance, score=0.8: or l=130:140.")
             key, value = word.split("=", 1) if "=" in word else ("name", word)
             if key.lower() in terms:
-                raise UserError(
-                    f"The filter gives {key} twice. Write each condition once, as KEY=VALUE with no spaces."
-                )
+                raise UserError(f"The filter gives {key} twice. Write each once, as KEY=VALUE."
             terms[key.lower()] = value
         return cls.from_terms(terms)
 
@@ -79,37 +79,46 @@ class ShellFilter:
     def __str__(self) -> str:
         return self.text
 
-    def selection(self, run_ids: Iterable[str] = ()) -> tuple[str, list[Any]]:
+    def selection(self, run_ids: Iterable[str] = ()) -> Condition:
         """The SQL `FROM ... WHERE ...` of these shells, with its parameters. `run_ids` are the runs that `run` names."""
-        conditions: list[tuple[Any, ...]] = []
-        if self.l_deg:
-            conditions.append(("in_longitudes(l_deg, ?, ?)", *self.l_deg))
-        for column in ("b_deg", "v_lsr_kms", "score", "radius_arcmin"):
+        conditions = [self.place_condition()]
+        for column in ("v_lsr_kms", "score", "radius_arcmin"):
             if limits := getattr(self, column):
-                conditions.append((f"{column} BETWEEN ? AND ?", *limits))
-        if self.near:
-            conditions.append(("separation_arcmin(l_deg, b_deg, ?, ?) <= ?", *self.near))
+                conditions.append((f"{column} BETWEEN ? AND ?", [*limits]))
         if self.name:
-            conditions.append(("(contains(upper(name), ?) OR candidate_id = ?)", as_name(self.name), self.name))
+            conditions.append(("(contains(upper(name), ?) OR candidate_id = ?)", [as_name(self.name), self.name]))
         if self.run:
-            conditions.append(("list_has_any(string_split(seen_by, ' '), ?::VARCHAR[])", list(run_ids)))
+            conditions.append(("list_has_any(string_split(seen_by, ' '), ?::VARCHAR[])", [list(run_ids)]))
         if self.verdicts:
-            conditions.append(("list_contains(?, coalesce(verdict, 'none'))", list(self.verdicts)))
+            conditions.append(("list_contains(?, coalesce(verdict, 'none'))", [list(self.verdicts)]))
         if self.lists or self.kinds:
             objects, parameters = self.object_condition()
-            conditions.append((f"candidate_id IN (SELECT candidate_id FROM matches WHERE {objects})", *parameters))
-        view = "all_shells" if "duplicate" in self.verdicts else "shells"
-        where = " AND ".join(condition[0] for condition in conditions) or "true"
-        return f"FROM {view} WHERE {where}", [value for condition in conditions for value in condition[1:]]
+            conditions.append((f"candidate_id IN (SELECT candidate_id FROM matches WHERE {objects})", parameters))
+        where, parameters = _all_of(conditions)
+        return f"FROM {'all_shells' if 'duplicate' in self.verdicts else 'shells'} WHERE {where}", parameters
 
-    def object_condition(self) -> tuple[str, list[Any]]:
-        """The SQL condition on a table with `list` and `kind`, with its parameters."""
-        chosen = {column: list(values) for column, values in (("list", self.lists), ("kind", self.kinds)) if values}
-        return " AND ".join(f"list_contains(?, {column})" for column in chosen) or "true", list(chosen.values())
+    def place_condition(self) -> Condition:
+        """On a table with l_deg and b_deg."""
+        tests = {
+            "in_longitudes(l_deg, ?, ?)": self.l_deg,
+            "b_deg BETWEEN ? AND ?": self.b_deg,
+            "separation_arcmin(l_deg, b_deg, ?, ?) <= ?": self.near,
+        }
+        return _all_of([(test, [*values]) for test, values in tests.items() if values])
+
+    def object_condition(self) -> Condition:
+        """On a table with list and kind."""
+        tests = {"list_contains(?, list)": self.lists, "list_contains(?, kind)": self.kinds}
+        return _all_of([(test, [list(values)]) for test, values in tests.items() if values])
 
     def order(self) -> str:
-        direction = "DESC" if self.sort.startswith("-") else "ASC"
-        return f"ORDER BY {SORTS[self.sort.removeprefix('-')]} {direction} NULLS LAST, score DESC, candidate_id"
+        key = self.sort or "score"
+        direction = "DESC" if key.startswith("-") else "ASC"
+        return f"ORDER BY {SORTS[key.removeprefix('-')]} {direction} NULLS LAST, score DESC, candidate_id"
+
+
+def _all_of(conditions: list[Condition]) -> Condition:
+    return " AND ".join(test for test, _ in conditions) or "true", [v for _, values in conditions for v in values]
 
 
 def as_name(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Where things are in a catalog's folder. A file that readers can see never changes: it appears, or goes, by a rename."""
+"""Where things are in a catalog's folder. What readers can see never changes: it comes and goes by a rename."""
 
 import os
 import shutil
@@ -59,6 +59,7 @@ class Contents:
 @dataclass(frozen=True)
 class Folder:
     path: Path
+    without: frozenset[str] = frozenset()  # runs to pass over
 
     def exists(self) -> bool:
         """Whether there is a catalog here. One that this version cannot read is refused."""
@@ -84,7 +85,7 @@ class Folder:
         def named(folder: str, suffix: str = "") -> list[str]:
             return [name for name in entries(self.path / folder) if name.endswith(suffix) and not name.startswith(SEED)]
 
-        runs = [name for name in named("runs") if name.isalnum()]
+        runs = [name for name in named("runs") if name.isalnum() and name not in self.without]
         assessments = (
             f"runs/{run_id}/assessments/{assessment}/{name}"
             for run_id in runs
@@ -124,13 +125,18 @@ class Folder:
             self.seal(draft)
             draft.replace(path)
         finally:
-            draft.unlink(missing_ok=True)
+            for leftover in (draft, Path(f"{draft}.wal")):
+                leftover.unlink(missing_ok=True)
 
     def seal(self, path: Path) -> None:
         """Share a finished file, and see that it is on the disk."""
         self.share(path)
         with path.open("rb") as file:
             os.fsync(file.fileno())
+
+    def remove_run(self, run_id: str) -> None:
+        self.discard(self.path / "runs" / run_id)
+        self.discard(self.path / "index")  # the same id may come back with other times
 
     def discard(self, folder: Path) -> None:
         """Take a folder out of sight at once, then delete it."""

@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 import shutil
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,15 +22,16 @@ def can_be_globbed(path: Path) -> bool:
     return not re.search(r"[\\\udc80-\udcff]", str(path))
 
 
+def is_current(folder: Folder) -> bool:
+    with suppress(OSError):
+        return (folder.path / NAME).exists() and (folder.path / STAMP).read_bytes() == _stamp(folder)
+    return False
+
+
 def refresh(folder: Folder) -> None:
     """Write the file anew if the folder has moved or the schema has changed, unless somebody is changing it."""
-    target, stamp = folder.path / NAME, folder.path / STAMP
-    state = os.fsencode(folder.path) + schema.text().encode() + (shipped("data") / "known_shells.csv").read_bytes()
-    wanted = hashlib.sha256(state).hexdigest().encode()
-    with suppress(FileNotFoundError):
-        if target.exists() and stamp.read_bytes() == wanted:
-            return
-    if Path(f"{target}.wal").exists() or not can_be_globbed(folder.path):
+    target = folder.path / NAME
+    if is_current(folder) or Path(f"{target}.wal").exists() or not can_be_globbed(folder.path):
         return
     import duckdb
 
@@ -38,15 +40,35 @@ def refresh(folder: Folder) -> None:
             if target.exists():
                 shutil.copyfile(target, draft)  # keeps any tables that users made in it
             _write_views(draft, folder.path)
-        with folder.writing(stamp) as draft:
-            draft.write_bytes(wanted)
+        with folder.writing(folder.path / STAMP) as draft:
+            draft.write_bytes(_stamp(folder))
+
+
+def is_damaged(folder: Folder) -> bool:
+    """Tried on a copy, since a user's shell may hold the file itself."""
+    import duckdb
+
+    from hishells_tui.catalog import sources
+
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            with sources.connect(shutil.copyfile(folder.path / NAME, f"{scratch}/{NAME}")) as db:
+                db.execute("FROM duckdb_views()").fetchall()
+        except duckdb.Error:
+            return True
+    return False
+
+
+def _stamp(folder: Folder) -> bytes:
+    state = os.fsencode(folder.path) + schema.text().encode() + (shipped("data") / "known_shells.csv").read_bytes()
+    return hashlib.sha256(state).hexdigest().encode()
 
 
 def _write_views(database: Path, root: Path) -> None:
     from hishells_tui.catalog import sources
 
     with sources.connect(threads=1) as db:
-        db.execute(f"ATTACH {schema.literal(str(database))} AS plain (STORAGE_VERSION 'v1.0.0', BLOCK_SIZE 262144)")
+        db.execute(f"ATTACH {schema.literal(str(database))} AS plain (STORAGE_VERSION 'v1.0.0')")
         db.execute("USE plain; BEGIN")
         for name, statement in schema.statements().items():
             if statement.kind == "TABLE":

@@ -47,8 +47,8 @@ class Reviewer:
         distance_kpc: float | None = None,
         distance_error_kpc: float | None = None,
         accept: Row | str | None = None,
-    ) -> None:
-        """Say any of these things of a shell, as one entry that one undo takes back.
+    ) -> Row:
+        """Say any of these things of a shell, as one entry that one undo takes back. Returns the entry.
 
         `shell` is a whole row of `shells`, which needs no query, or a name or id. `correction` has any of the keys
         of LIMITS. `accept` is one of the shell's matches, or its object's name: the shell takes that object's distance.
@@ -58,15 +58,16 @@ class Reviewer:
         others = []
         if correction:
             entry["corrected"] = self._placed(_measurements(shell), correction)
-        if accept:  # a line of its own, since it has a distance of its own
-            others.append({"shell": self._automatic(shell), **self._accepted(shell, accept)})
+        if accept:
+            entry |= self._accepted(shell, accept)
         if duplicate_of:
             original = self._original(shell, duplicate_of, verdict)
             entry |= {"verdict": "duplicate", "duplicate_of": original["candidate_id"]}
             others.append({"shell": self._automatic(original)})  # so that it outlives its run, as its double does
-        if not entry and not others:
+        if not entry:
             raise UserError("There is nothing to record. Give a verdict, a note, a correction, a distance or a match.")
-        self._append([{"shell": self._automatic(shell), **entry}] * bool(entry) + others)
+        self._append([{"shell": self._automatic(shell), **entry}, *others])
+        return entry
 
     def add_shell(
         self,
@@ -94,7 +95,7 @@ class Reviewer:
 
     def undo(self, shell: Row | None = None) -> Row:
         """Take back this reviewer's latest entry, on this shell or on any. Returns it, as a row of `review_log`."""
-        among = [row["review_id"] for row in self._catalog.history(shell) if _says_something(row)] if shell else None
+        among = [row["review_id"] for row in self._catalog.history(shell)] if shell else None
         latest = self._catalog.rows(
             "SELECT * EXCLUDE (shell) FROM review_log WHERE reviewer = $1 AND NOT is_retracted "
             "AND ($2::VARCHAR[] IS NULL OR list_contains($2, review_id)) ORDER BY reviewed_at DESC, verdict LIMIT 1",
@@ -161,8 +162,8 @@ class Reviewer:
         return {
             "accepted_list": match["list"],
             "accepted_object": match["object"] or f"entry {match['entry']}",
-            "distance_kpc": match["object_distance_kpc"],
-            "distance_error_kpc": match["object_distance_error_kpc"],
+            "accepted_distance_kpc": match["object_distance_kpc"],
+            "accepted_distance_error_kpc": match["object_distance_error_kpc"],
         }
 
     def _append(self, entries: list[Row]) -> None:
@@ -182,6 +183,20 @@ class Reviewer:
             folder.seal(path)
         except OSError as error:
             raise UserError(f"{path}: {error.strerror}. The review was not recorded.") from error
+
+
+def summarised(entry: Row) -> str:
+    """What an entry of `review_log` says, in a line."""
+    corrected = {name: (entry.get("corrected") or {}).get(name) or 0 for name in LIMITS}
+    parts = {
+        "verdict": "{verdict}" + " of {duplicate_of}" * bool(entry.get("duplicate_of")),
+        "corrected": "corrected to l {l_deg:.3f}, b {b_deg:.3f}, v {v_lsr_kms:.1f} km/s, "
+        "radius {radius_arcmin:.1f} arcmin, expansion {v_exp_kms:.1f} km/s",
+        "distance_kpc": "distance {distance_kpc:g} kpc",
+        "accepted_object": "accepted {accepted_object} of {accepted_list}",
+        "note": '"{note}"',
+    }
+    return "; ".join(text.format_map(corrected | entry) for key, text in parts.items() if entry.get(key))
 
 
 def _measurements(shell: Row) -> Row:
@@ -204,10 +219,6 @@ def _distance(kpc: float | None, error_kpc: float | None) -> Row:
     if kpc is None or not 0 < kpc < math.inf or not 0 <= (error_kpc or 0) < math.inf:
         raise UserError("A distance must be above zero, in kpc, and its error must not be negative.")
     return {"distance_kpc": float(kpc), "distance_error_kpc": None if error_kpc is None else float(error_kpc)}
-
-
-def _says_something(entry: Row) -> bool:
-    return any(entry[name] for name in ("verdict", "note", "corrected", "distance_kpc", "accepted_object"))
 
 
 def _text(text: str) -> str:

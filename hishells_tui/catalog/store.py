@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
@@ -21,7 +22,7 @@ LONGEST_LIST_NAME = 200  # bytes, as it is spelt in a file's name
 def prepare(folder: Folder) -> None:
     """Before a write: make the catalog if there is none. Any number of processes may do so at once."""
     folder.path.mkdir(parents=True, exist_ok=True)
-    if not os.access(folder.path, os.W_OK):
+    if not os.access(folder.path, os.W_OK, effective_ids=True):
         raise UserError(f"{folder.path} is read-only for you. Ask its owner for the right to write, or use a copy.")
     if not folder.exists():
         seed(folder)
@@ -35,17 +36,19 @@ def seed(folder: Folder) -> None:
 
     for table, pattern in GLOBS.items():
         parent, _, name = pattern.replace("*", SEED).rpartition("/")
-        with folder.writing(folder.make(parent) / name) as draft:
-            write_table(draft, table) if name.endswith(".parquet") else draft.touch()
-
-
-def remove_run(folder: Folder, run_id: str) -> None:
-    folder.discard(folder.path / "runs" / run_id)
-    folder.discard(folder.path / "index")  # the same id may come back with other times
+        if not (folder.path / parent / name).exists():
+            with folder.writing(folder.make(parent) / name) as draft:
+                write_table(draft, table) if name.endswith(".parquet") else draft.touch()
 
 
 def list_names(folder: Folder) -> list[str]:
     return sorted({BUILT_IN_LIST, *_list_files(folder).values()})
+
+
+def require_lists(folder: Folder, names: Iterable[str]) -> None:
+    for name in names:
+        if name not in list_names(folder):
+            raise UserError(f"There is no list {name!r}. Choose from {', '.join(list_names(folder))}.")
 
 
 def add_list(folder: Folder, name: str, kind: str, objects: "pa.Table", source: str, replace: bool) -> None:
@@ -83,8 +86,7 @@ def add_list(folder: Folder, name: str, kind: str, objects: "pa.Table", source: 
 def remove_list(folder: Folder, name: str) -> None:
     if name == BUILT_IN_LIST:
         raise UserError(f"{name} is built in, and cannot be removed.")
-    if name not in list_names(folder):
-        raise UserError(f"There is no list {name!r}. Choose from {', '.join(list_names(folder))}.")
+    require_lists(folder, [name])
     prepare(folder)
     for file, held in _list_files(folder).items():
         if held == name:

@@ -9,7 +9,8 @@ from hishells_tui.cli import options
 if TYPE_CHECKING:
     from hishells_tui.catalog import ShellFilter
 
-BRIEF = ("name", "candidate_id", "radius_arcmin", "v_exp_kms", "score", "expected_false", "distance_kpc", "verdict")
+BRIEF = ("name", "l_deg", "b_deg", "v_lsr_kms", "radius_arcmin", "v_exp_kms", "score")
+WHEN_KNOWN = ("expected_false", "verdict")
 
 
 @click.command()
@@ -26,10 +27,12 @@ def query(where: "ShellFilter", columns: str | None, limit: int | None, format: 
       hishells query --l 130:140 --v -100:-60 --score 0.8
     """
     opened, most = open_catalog(catalog), options.row_limit(limit, format)
-    chosen = [name.strip() for name in columns.split(",")] if columns else BRIEF if format == "table" else ()
-    rows = opened.page(where, most, columns=chosen)
-    if rows and chosen is BRIEF and all(row["expected_false"] is None for row in rows):
-        rows.columns.remove("expected_false")
+    if columns or format != "table":
+        rows = opened.page(where, most, columns=[name.strip() for name in columns.split(",")] if columns else ())
+    else:
+        rows = opened.page(where, most, columns=(*BRIEF, *WHEN_KNOWN, "candidate_id"))
+        rows.columns = [*BRIEF, *(name for name in WHEN_KNOWN if any(row[name] is not None for row in rows))]
+        rows.columns += ["candidate_id"] * (len({row["name"] for row in rows}) < len(rows))
     if rows or format != "table":
         options.print_rows(rows, format)
     if not rows and most != 0:

@@ -11,7 +11,17 @@ from typing import Any
 from hishells_tui.render.text import printable
 
 # Decimals worth reading, by the end of a column's name. Other numbers get four figures.
-DECIMALS = {"_deg": 3, "_kms": 1, "_arcmin": 1, "_kpc": 2, "score": 3, "_radii": 2, "expected_false": 1}
+DECIMALS = {
+    "channel_kms": 2,
+    "_deg": 3,
+    "_kms": 1,
+    "_arcmin": 1,
+    "_kpc": 2,
+    "score": 3,
+    "_radii": 2,
+    "_false": 1,
+    "_matches": 1,
+}
 
 
 def cell(column: str, value: Any) -> str:

@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import click
+
+from hishells_tui import open_catalog
+from hishells_tui.cli import options
+from hishells_tui.errors import UserError
+from hishells_tui.render.text import printable
+
+
+@click.command()
+@options.catalog_option
+def check(catalog: Path) -> None:
+    """Verify a catalog's files, and clear stale jobs.
+
+    Each damaged file is named with its remedy, and then the exit status is 1. Live jobs and verdicts are left alone.
+
+    \b
+    Example:
+      hishells check
+    """
+    from hishells_tui.catalog import health
+
+    opened, faults = open_catalog(catalog), 0
+    for finding in health.check(opened):
+        click.echo(printable(finding.text))
+        faults += finding.is_fault
+    if faults:
+        raise UserError(f"Files that cannot be read: {faults}.")
+    [counts] = opened.rows(
+        "SELECT (SELECT count(*) FROM runs) AS runs, (SELECT count(*) FROM shells) AS shells, "
+        "(SELECT count(*) FROM reviews) AS verdicts, (SELECT count(*) FROM lists) AS lists"
+    )
+    click.echo(f"The catalog is sound ({', '.join(f'{name}: {count:,}' for name, count in counts.items())}).")

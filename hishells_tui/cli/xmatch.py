@@ -1,0 +1,65 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from hishells_tui import open_catalog
+from hishells_tui.cli import options
+
+if TYPE_CHECKING:
+    from hishells_tui.catalog import ShellFilter
+    from hishells_tui.catalog.rows import Row
+
+BRIEF = ["name", "score", "list", "object", "separation_radii", "chance", "distance_agrees", "velocity_agrees"]
+
+
+@click.command()
+@options.filter_options
+@click.option("--unmatched", is_flag=True, help="List the objects in the searched sky that lie in no shell.")
+@click.option("--summary", is_flag=True, help="Give only each list's count of matches, as rows.")
+@options.limit_option()
+@options.format_option
+@options.catalog_option
+def xmatch(where: "ShellFilter", unmatched: bool, summary: bool, limit: int | None, format: str, catalog: Path) -> None:
+    """List the objects that lie inside shells, least likely by chance first.
+
+    It also says how many matches each list gives when it is shifted in longitude, which is what accident gives.
+
+    \b
+    Example:
+      hishells xmatch --kind wr,snr --score 0.8
+    """
+    from hishells_tui.catalog import matching
+
+    if unmatched and summary:
+        raise click.UsageError("Give --unmatched or --summary, not both.")
+    opened, most = open_catalog(catalog), options.row_limit(limit, format)
+    if unmatched:
+        rows = matching.unmatched(opened, where)
+        total = len(rows)
+        del rows[total if most is None else most :]
+        notes = [f"Objects in the searched sky with no shell: {total:,}."]
+    else:
+        counts = matching.summary(opened, where)
+        if summary:
+            options.print_rows(counts, format)
+            return
+        rows, total = matching.matched(opened, where, most), sum(row["matches"] for row in counts)
+        rows.columns = BRIEF if format == "table" else rows.columns
+        notes = list(map(_described, counts)) or ["No list has such objects. `hishells lists add FILE` adds one."]
+    if rows or format != "table":
+        options.print_rows(rows, format)
+    if limit is None and total > len(rows):
+        options.note(f"The first {most} of {total:,}. For more, give --limit N or --format csv.")
+    for text in notes:
+        options.note(text)
+
+
+def _described(count: "Row") -> str:
+    if not count["objects_searched"] and not count["matches"]:
+        return f"{count['list']}: no object in the searched sky."
+    control = count["shifted_matches"]
+    shifted = (
+        "a shift in longitude leaves none there" if control is None else f"{control:,.1f} when shifted in longitude"
+    )
+    return "{list}: {matches:,} seen; {0} (objects in the searched sky: {objects_searched:,}).".format(shifted, **count)
