@@ -59,7 +59,7 @@ class ShellFilter:
                 raise UserError(f"{word!r} is not of the form KEY=VALUE. Write, for instance, score=0.8: or l=130:140.")
             key, value = word.split("=", 1) if "=" in word else ("name", word)
             if key.lower() in terms:
-                raise UserError(f"The filter gives {key} twice. Write each once, as KEY=VALUE."
+                raise UserError(f"The filter gives {key} twice. Write each once, as KEY=VALUE.")
             terms[key.lower()] = value
         return cls.from_terms(terms)
 
@@ -80,7 +80,7 @@ class ShellFilter:
         return self.text
 
     def selection(self, run_ids: Iterable[str] = ()) -> Condition:
-        """The SQL `FROM ... WHERE ...` of these shells, with its parameters. `run_ids` are the runs that `run` names."""
+        """The `FROM ... WHERE ...` of these shells. `run_ids` are the runs that `run` names."""
         conditions = [self.place_condition()]
         for column in ("v_lsr_kms", "score", "radius_arcmin"):
             if limits := getattr(self, column):
