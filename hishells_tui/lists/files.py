@@ -48,7 +48,7 @@ def read_sheet(data: bytes, path: Path | None, encoding: str, has_position: Call
             "--encoding cp1252 for Excel's CSV, --encoding utf-16 for its Unicode text."
         ) from error
     except Exception as error:  # each of astropy's readers fails on a damaged file in its own ways
-        raise UserError(f"it is damaged or cut short ({str(error)[:200]}).") from error
+        raise UserError(f"it cannot be read, and may be damaged or cut short ({str(error)[:200]}).") from error
     placed = [sheet for sheet in sheets if has_position(sheet)]
     if len(placed) > 1:
         raise UserError(f"it holds {len(placed)} tables with positions. Save the one that you want on its own.")

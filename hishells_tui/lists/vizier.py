@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from urllib.parse import urlencode
 
 from hishells_tui.errors import UserError
 
@@ -14,24 +13,26 @@ DEFAULT_ROW_LIMIT = 50
 class Source:
     kind: str
     table: str
+    title: str
 
 
 SOURCES = {
-    "green": Source("snr", "VII/297/snrs"),
-    "vanderhucht2001": Source("wr", "III/215/table13"),
-    "rate2020": Source("wr", "J/MNRAS/493/1512/table1"),
-    "ehlerova2005": Source("shell", "J/A+A/437/101/table1"),
+    "green": Source("snr", "VII/297/snrs", "Green's supernova remnants"),
+    "vanderhucht2001": Source("wr", "III/215/table13", "van der Hucht's Wolf-Rayet stars"),
+    "rate2020": Source("wr", "J/MNRAS/493/1512/table1", "Rate and Crowther's Wolf-Rayet stars, with Gaia distances"),
+    "ehlerova2005": Source("shell", "J/A+A/437/101/table1", "Ehlerova and Palous's HI shells"),
 }
 
 
-def download(source: Source, server: str, timeout_s: float) -> bytes:
+def download(table: str, server: str, timeout_s: float) -> bytes:
     """A VOTable, since XML shows when it has been cut short and TSV does not."""
     from http.client import HTTPException
+    from urllib.parse import urlencode
     from urllib.request import urlopen
 
     if not re.match(r"https?://[^/]", server):
         raise UserError(f"{server!r} is not a server's address. Write it like {SERVER}.")
-    query = urlencode({"-source": source.table, "-out.max": "unlimited", "-out.all": "1", "-out.add": "_RAJ,_DEJ"})
+    query = urlencode({"-source": table, "-out.max": "unlimited", "-out.all": "1", "-out.add": "_RAJ,_DEJ"})
     try:
         with urlopen(
             f"{server.rstrip('/').removesuffix('/viz-bin')}/viz-bin/votable?{query}", timeout=timeout_s
