@@ -45,7 +45,7 @@ CREATE TABLE stored_pixel_scores (
     l_deg FLOAT, -- [deg] Galactic longitude
     b_deg FLOAT, -- [deg] Galactic latitude
     v_lsr_kms FLOAT, -- [km/s] LSR velocity
-    score FLOAT, -- The detector's score for this voxel, from 0 to 1
+    score FLOAT, -- The detector's score for this voxel, from 0 to 1, to three decimals
     blob_id INTEGER -- The blob that holds it, if any
 );
 

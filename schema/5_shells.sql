@@ -23,54 +23,62 @@ CREATE VIEW reviews AS
 
 -- A shell that a reviewer has touched. Where two candidates of one shell were judged, the first stands for it.
 CREATE VIEW _judged AS
-    WITH standing AS MATERIALIZED (SELECT * FROM review_log WHERE NOT is_retracted),
+    WITH standing AS (SELECT * FROM review_log WHERE NOT is_retracted),
+    firsts AS (SELECT candidate_id, arg_min(review_id, reviewed_at) AS review_id FROM standing GROUP BY candidate_id),
     ranked AS MATERIALIZED (
-        SELECT candidate_id, first(shell.l_deg) AS l_deg, first(shell.b_deg) AS b_deg,
-            first(shell.v_lsr_kms) AS v_lsr_kms, first(shell.radius_arcmin) AS radius_arcmin,
-            first(shell.v_exp_kms) AS v_exp_kms, row_number() OVER (ORDER BY min(reviewed_at), candidate_id) AS id
-        FROM standing GROUP BY candidate_id
+        SELECT candidate_id, review_id, shell.l_deg, shell.b_deg, shell.v_lsr_kms, shell.radius_arcmin, shell.v_exp_kms,
+            row_number() OVER (ORDER BY reviewed_at, candidate_id) AS id
+        FROM standing SEMI JOIN firsts USING (candidate_id, review_id)
     ),
     entries AS (
-        SELECT standing.*, ranked.id, coalesce(best_id, ranked.id) AS shell_id,
+        SELECT standing.*, coalesce(best_id, ranked.id) AS shell_id,
             verdict IS NOT NULL AND reviewed_at = max(reviewed_at) FILTER (verdict IS NOT NULL)
                 OVER (PARTITION BY shell_id, reviewer) AS counts
         FROM standing JOIN ranked USING (candidate_id) LEFT JOIN _merges('ranked') USING (id)
+    ),
+    opinions AS (
+        SELECT shell_id AS id,
+            list(candidate_id) AS judged_ids,
+            CASE WHEN min(verdict) FILTER (counts) <> max(verdict) FILTER (counts) THEN 'disputed'
+                ELSE min(verdict) FILTER (counts) END AS verdict,
+            count(DISTINCT reviewer) FILTER (counts) AS reviewers,
+            arg_max(note, reviewed_at) AS note,
+            arg_max(duplicate_of, reviewed_at) FILTER (counts) AS duplicate_of,
+            arg_max(corrected, reviewed_at) FILTER (corrected IS NOT NULL) AS corrected,
+            arg_max({'kpc': distance_kpc, 'error_kpc': distance_error_kpc}, reviewed_at)
+                FILTER (distance_kpc IS NOT NULL) AS given,
+            arg_max({
+                'list': accepted_list, 'object': accepted_object,
+                'kpc': accepted_distance_kpc, 'error_kpc': accepted_distance_error_kpc
+            }, reviewed_at) FILTER (accepted_object IS NOT NULL) AS accepted
+        FROM entries GROUP BY shell_id
     )
-    SELECT arg_min(shell, id) AS automatic,
-        arg_max(corrected, reviewed_at) AS corrected,
-        list(DISTINCT candidate_id) AS judged_ids,
-        CASE WHEN min(verdict) FILTER (counts) <> max(verdict) FILTER (counts) THEN 'disputed'
-            ELSE min(verdict) FILTER (counts) END AS verdict,
-        count(DISTINCT reviewer) FILTER (counts) AS reviewers,
-        arg_max(note, reviewed_at) AS note,
-        arg_max(duplicate_of, reviewed_at) FILTER (counts) AS duplicate_of,
-        arg_max({'kpc': distance_kpc, 'error_kpc': distance_error_kpc}, reviewed_at)
-            FILTER (distance_kpc IS NOT NULL) AS given,
-        arg_max({
-            'list': accepted_list, 'object': accepted_object,
-            'kpc': accepted_distance_kpc, 'error_kpc': accepted_distance_error_kpc
-        }, reviewed_at) FILTER (accepted_object IS NOT NULL) AS accepted
-    FROM entries GROUP BY shell_id;
+    SELECT standing.shell AS automatic, opinions.* EXCLUDE (id)
+    FROM opinions JOIN ranked USING (id) JOIN standing USING (candidate_id, review_id);
 
--- A judged shell, and the best candidate of a shell that it takes the place of: one like it as found, or as corrected.
-CREATE VIEW _claims AS
-    WITH places AS (
+-- A judged shell, with the candidates whose place it takes: those like it as it was found, or as it was corrected.
+CREATE VIEW _claiming AS
+    WITH judged AS MATERIALIZED (SELECT * FROM _judged),
+    places AS (
         SELECT id, place.l_deg, place.b_deg, place.v_lsr_kms, place.radius_arcmin, place.v_exp_kms
-        FROM (SELECT automatic.candidate_id AS id, unnest([automatic, corrected]) AS place FROM _judged)
+        FROM (SELECT automatic.candidate_id AS id, unnest([automatic, corrected]) AS place FROM judged)
         WHERE place IS NOT NULL
     ),
-    best AS (SELECT *, candidate_id AS id FROM merged_candidates WHERE candidate_id = best_candidate_id)
-    SELECT DISTINCT one_id AS judged_id, other_id AS candidate_id FROM _same_pairs('places', 'best');
+    found AS (SELECT *, {'candidate': candidate_id, 'runs': seen_by, 'false': expected_false} AS id FROM merged_candidates),
+    claims AS (
+        SELECT one_id, list(other_id.candidate) AS claimed_ids,
+            array_to_string(list_sort(list_distinct(string_split(string_agg(other_id.runs, ' '), ' '))), ' ') AS seen_by,
+            min(other_id['false']) FILTER (other_id.candidate = one_id) AS expected_false
+        FROM _same_pairs('places', 'found') GROUP BY one_id
+    )
+    SELECT * EXCLUDE (one_id) FROM judged LEFT JOIN claims ON one_id = automatic.candidate_id;
 
 -- A row of `shells`, or a shell that its reviewers marked as a duplicate.
 CREATE VIEW all_shells AS
-    WITH seen AS (
-        SELECT judged_id, array_to_string(list_sort(list_distinct(flatten(list(string_split(seen_by, ' '))))), ' ') AS seen_by
-        FROM _claims JOIN merged_candidates USING (candidate_id) GROUP BY judged_id
-    ),
+    WITH judged AS (SELECT *, coalesce(corrected, automatic) AS shown FROM _claiming),
     joined AS (
         SELECT * EXCLUDE (best_candidate_id)
-        FROM merged_candidates ANTI JOIN _claims USING (candidate_id)
+        FROM merged_candidates ANTI JOIN (SELECT unnest(claimed_ids) AS candidate_id FROM judged) USING (candidate_id)
         WHERE candidate_id = best_candidate_id
         UNION ALL BY NAME
         SELECT shown.*, expected_false, seen_by,
@@ -89,10 +97,7 @@ CREATE VIEW all_shells AS
             CASE WHEN given IS NOT NULL THEN 'reviewer' WHEN accepted.kpc IS NOT NULL THEN 'match' END AS _source,
             coalesce(given.kpc, accepted.kpc) AS _kpc,
             CASE WHEN given IS NOT NULL THEN given.error_kpc ELSE accepted.error_kpc END AS _error_kpc
-        FROM (SELECT *, coalesce(corrected, automatic) AS shown FROM _judged)
-        LEFT JOIN seen ON judged_id = automatic.candidate_id
-        LEFT JOIN (SELECT candidate_id, expected_false FROM merged_candidates) found
-            ON found.candidate_id = automatic.candidate_id
+        FROM judged
     ),
     placed AS (
         SELECT * EXCLUDE (_source, _kpc, _error_kpc) REPLACE (

@@ -37,19 +37,9 @@ CREATE MACRO chance_within(radius_arcmin, density_per_deg2) AS
 CREATE MACRO _agrees(distance_kpc, error_kpc, other_kpc, other_error_kpc) AS
     abs(distance_kpc - other_kpc) <= 2 * sqrt(pow(coalesce(error_kpc, 0), 2) + pow(coalesce(other_error_kpc, 0.2 * other_kpc), 2));
 
--- A candidate, and an object whose centre lies within its radius. A judged shell is matched as corrected, and also when
--- its run has gone.
-CREATE VIEW matches AS
-    WITH judged AS (SELECT shown.* FROM (SELECT coalesce(corrected, automatic) AS shown FROM _judged)),
-    places AS (
-        SELECT * FROM candidates ANTI JOIN judged USING (candidate_id) UNION ALL BY NAME SELECT * FROM judged
-    ),
-    objects AS (
-        SELECT list, kind, name, entry, l_deg, b_deg, radius_arcmin, distance_kpc, distance_error_kpc, v_lsr_kms,
-            density_per_deg2
-        FROM reference_objects
-    )
-    SELECT candidate_id AS candidate_id, -- The candidate
+-- The rows of `matches` for any table of candidates and any table of objects.
+CREATE MACRO _matches(shells_table, objects_table) AS TABLE
+    SELECT candidate_id,
         object.list AS list, -- The list
         object.kind AS kind, -- What the object is
         object.name AS object, -- Name of the object
@@ -70,4 +60,17 @@ CREATE VIEW matches AS
         object.b_deg AS object_b_deg, -- [deg] Galactic latitude of the object
         object.distance_kpc AS object_distance_kpc, -- [kpc] Distance of the object
         object.distance_error_kpc AS object_distance_error_kpc -- [kpc] Error of that distance
-    FROM _inside('places', 'objects');
+    FROM _inside(shells_table, objects_table);
+
+-- What matching needs of an object.
+CREATE VIEW _objects AS SELECT * EXCLUDE (original, source, added_at, v_exp_kms) FROM reference_objects;
+
+-- A candidate, and an object whose centre lies within its radius. A judged shell is matched as corrected, and also when
+-- its run has gone.
+CREATE VIEW matches AS
+    WITH judged AS (SELECT shown.* FROM (SELECT coalesce(corrected, automatic) AS shown FROM _judged)),
+    places AS (
+        SELECT * FROM candidates ANTI JOIN judged USING (candidate_id) UNION ALL BY NAME SELECT * FROM judged
+    ),
+    objects AS (SELECT * FROM _objects)
+    SELECT * FROM _matches('places', 'objects');

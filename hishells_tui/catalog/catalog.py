@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from hishells_tui.cube.cutout import Cutout
 
 Filter = ShellFilter | str  # or its one-line form
+PLACE = ("l_deg", "b_deg", "v_lsr_kms", "radius_arcmin", "v_exp_kms")
 
 
 class Catalog:
@@ -87,17 +88,20 @@ class Catalog:
         self.require_lists(where.lists)
         return where.selection(run["run_id"] for run in self.find_runs(where.run)) if where.run else where.selection()
 
+    def shells_query(
+        self, where: Filter = "", limit: int | None = None, offset: int = 0, columns: Sequence[str] = ()
+    ) -> tuple[str, list[Any]]:
+        selection, parameters = self.selection(where)
+        chosen = ", ".join(map(schema.identifier, columns)) or "*"
+        return f"SELECT {chosen} {selection} {_parsed(where).order()} LIMIT ? OFFSET ?", [*parameters, limit, offset]
+
     def shells(self, where: Filter = "", limit: int | None = None) -> "pa.Table":
         """The filtered shells in order, as an Arrow table."""
-        selection, parameters = self.selection(where)
-        return self.sql(f"SELECT * {selection} {_parsed(where).order()} LIMIT ?", [*parameters, limit])
+        return self.sql(*self.shells_query(where, limit))
 
     def page(self, where: Filter = "", limit: int | None = None, offset: int = 0, columns: Sequence[str] = ()) -> Rows:
         """Some of the filtered shells in order, as dicts. Few columns come quicker than all."""
-        selection, parameters = self.selection(where)
-        chosen = ", ".join(map(schema.identifier, columns)) or "*"
-        query = f"SELECT {chosen} {selection} {_parsed(where).order()} LIMIT ? OFFSET ?"
-        return self.rows(query, [*parameters, limit, offset])
+        return self.rows(*self.shells_query(where, limit, offset, columns))
 
     def count(self, where: Filter = "") -> tuple[int, int]:
         """How many shells the filter keeps, and how many of them have no verdict yet."""
@@ -121,8 +125,8 @@ class Catalog:
                 SELECT best_candidate_id AS candidate_id FROM merged_candidates WHERE candidate_id = $1 OR name = $2
             )
             FROM all_shells WHERE candidate_id IN (
-                FROM named UNION SELECT judged_id FROM _claims SEMI JOIN named USING (candidate_id)
-                UNION SELECT automatic.candidate_id FROM _judged WHERE list_contains(judged_ids, $1)
+                FROM named UNION SELECT automatic.candidate_id FROM _claiming
+                WHERE list_contains(judged_ids, $1) OR list_has_any(claimed_ids, (SELECT list(candidate_id) FROM named))
             )
             """,
             keys,
@@ -153,18 +157,26 @@ class Catalog:
         return Reviewer(self, name)
 
     def history(self, shell: Row) -> Rows:
-        """What reviewers have said of a shell and not undone, oldest first."""
+        """What reviewers have said of a row of `shells` and not undone, oldest first."""
+        found = {name: shell[f"auto_{name}"] for name in PLACE}
         return self.rows(
-            "SELECT * EXCLUDE (shell, is_retracted) FROM review_log WHERE NOT is_retracted "
-            "AND coalesce(verdict, note, corrected.name, distance_kpc::TEXT, accepted_object) IS NOT NULL "
-            "AND candidate_id IN "
-            "(SELECT unnest(judged_ids) FROM _judged WHERE automatic.candidate_id = ?) ORDER BY reviewed_at",
-            [shell["candidate_id"]],
+            """
+            SELECT * EXCLUDE (shell, is_retracted) FROM review_log
+            WHERE NOT is_retracted AND (candidate_id = ? OR same_shell(shell, ?::STRUCT({})))
+                AND coalesce(verdict, note, corrected.name, distance_kpc::TEXT, accepted_object) IS NOT NULL
+            ORDER BY reviewed_at
+            """.format(", ".join(f"{name} DOUBLE" for name in PLACE)),
+            [shell["candidate_id"], found],
         )
 
     def matches(self, shell: Row) -> Rows:
-        """The objects inside a shell, the least likely by chance first."""
-        return self.rows("FROM matches WHERE candidate_id = ? ORDER BY chance, list, entry", [shell["candidate_id"]])
+        """The objects inside a row of `shells`, the least likely by chance first."""
+        names = [*PLACE, *(f"distance_{side}{part}_kpc" for side in ("near", "far") for part in ("", "_error"))]
+        this = f"SELECT ? AS candidate_id, {', '.join(f'?::DOUBLE AS {name}' for name in names)}"
+        return self.rows(
+            f"WITH this AS ({this}) FROM _matches('this', '_objects') ORDER BY chance, list, entry",
+            [shell[name] for name in ("candidate_id", *names)],
+        )
 
     # Runs
 

@@ -4,8 +4,9 @@ import os
 import re
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,7 +14,7 @@ import duckdb
 
 from hishells_tui.catalog import schema
 from hishells_tui.catalog.folder import Folder
-from hishells_tui.catalog.rows import Rows
+from hishells_tui.catalog.rows import Row, Rows
 from hishells_tui.catalog.snapshot import Snapshot
 from hishells_tui.errors import UserError
 
@@ -24,7 +25,7 @@ T = TypeVar("T")
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
 DEFAULT_THREADS = 4  # more gains little, and the machine is shared
-SKIPPED_AT_ONCE = 10_000
+BATCH_ROWS = 10_000
 LISTS_ALL_VIEWS = {"show", "information_schema", "duckdb_views", "duckdb_columns", "duckdb_functions"}
 QUERY_ERRORS = (duckdb.ParserException, duckdb.CatalogException, duckdb.BinderException, duckdb.DataError)
 WRITES = re.compile(rb"(copy|insert|update|delete|merge)\b", re.IGNORECASE)
@@ -55,11 +56,21 @@ class Engine:
     def rows(self, query: str, parameters: Parameters = None, limit: int | None = None, offset: int = 0) -> Rows:
         def fetch(cursor: duckdb.DuckDBPyConnection) -> Rows:
             cursor.execute(query, parameters)
-            for skipped in range(0, offset, SKIPPED_AT_ONCE):
-                cursor.fetchmany(min(SKIPPED_AT_ONCE, offset - skipped))
+            for skipped in range(0, offset, BATCH_ROWS):
+                cursor.fetchmany(min(BATCH_ROWS, offset - skipped))
             return fetch_rows(cursor, limit)
 
         return self._run(query, fetch)
+
+    def stream(self, query: str, parameters: Parameters, consume: Callable[[list[str], Iterator[Row]], T]) -> T:
+        """Hand over the columns and the rows, few at a time. If the catalog changes meanwhile, it starts again."""
+
+        def work(cursor: duckdb.DuckDBPyConnection) -> T:
+            columns = fetch_rows(cursor.execute(query, parameters), 0).columns
+            batches = iter(lambda: fetch_rows(cursor, BATCH_ROWS), [])
+            return consume(columns, chain.from_iterable(batches))
+
+        return self._run(query, work)
 
     def arrow(self, query: str, parameters: Parameters = None) -> "pa.Table":
         return self._run(query, lambda cursor: cursor.sql(query, params=parameters).to_arrow_table())

@@ -17,8 +17,7 @@ def matched(catalog: Catalog, where: ShellFilter, limit: int | None = None) -> R
     order = where.order() if where.sort else "ORDER BY chance, score DESC, candidate_id"
     return catalog.rows(
         f"""{tables}
-        SELECT name, score, verdict, matches.* FROM chosen JOIN matches USING (candidate_id)
-        WHERE list IN (SELECT list FROM objects) AND kind IN (SELECT kind FROM objects)
+        SELECT name, score, verdict, found.* FROM _matches('chosen', 'objects') found JOIN chosen USING (candidate_id)
         {order}, chance, list, entry LIMIT ?
         """,
         [*parameters, limit],
@@ -31,7 +30,8 @@ def unmatched(catalog: Catalog, where: ShellFilter) -> Rows:
     place, place_parameters = where.place_condition()
     rows = catalog.rows(
         f"""{tables}
-        SELECT objects.*, list(run_id ORDER BY run_id) AS run_ids
+        SELECT list, kind, name, entry, l_deg, b_deg, radius_arcmin, distance_kpc, v_lsr_kms,
+            list(run_id ORDER BY run_id) AS run_ids
         FROM objects JOIN searched ON in_footprint(l_deg, b_deg, searched)
         ANTI JOIN (SELECT object.list, object.entry FROM _inside('chosen', 'objects')) USING (list, entry)
         WHERE {place} GROUP BY ALL ORDER BY list, entry
@@ -89,10 +89,7 @@ def _tables(catalog: Catalog, where: ShellFilter) -> tuple[str, list[Any]]:
     run_ids = [run["run_id"] for run in catalog.find_runs(where.run)] if where.run else None
     tables = f"""
         WITH chosen AS (SELECT * {selection}),
-        objects AS (
-            SELECT list, kind, name, entry, l_deg, b_deg, radius_arcmin, distance_kpc, v_lsr_kms
-            FROM reference_objects WHERE {objects}
-        ),
+        objects AS (FROM _objects WHERE {objects}),
         searched AS (
             SELECT run_id, l_min_deg, l_max_deg, b_min_deg, b_max_deg FROM runs
             WHERE list_contains(?::VARCHAR[], run_id) IS NOT FALSE

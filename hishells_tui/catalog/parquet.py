@@ -34,6 +34,8 @@ def conformed(table: str, columns: Mapping[str, Any]) -> pa.Table:
     fields = arrow_schema(table)
     if unknown := set(columns) - set(fields.names):
         raise ValueError(f"{table} has no column {', '.join(sorted(unknown))}")
+    if table == "stored_pixel_scores" and "score" in columns:
+        columns = {**columns, "score": np.round(columns["score"], 3)}  # more digits would double the catalog's size
     arrays = {name: _array(name, values, fields.field(name).type) for name, values in columns.items()}
     rows = next((len(arrays[name]) for name, values in columns.items() if not _is_single(values)), 1)
     arrays |= {name: pa.repeat(arrays[name][0], rows) for name, values in columns.items() if _is_single(values)}
@@ -47,7 +49,7 @@ def _is_single(values: Any) -> bool:
 def _array(name: str, values: Any, kind: pa.DataType) -> pa.Array:
     values = [values] if _is_single(values) else values
     if pa.types.is_floating(kind):
-        numbers = np.ma.filled(np.ma.asarray(values, dtype=f"f{kind.byte_width}"), np.nan)
+        numbers: np.ndarray = np.ma.filled(np.ma.asarray(values, dtype=f"f{kind.byte_width}"), np.nan)
         if name == "l_deg":
             numbers = numbers % 360 % 360  # a longitude just under zero rounds to 360 the first time
         return pa.array(numbers, mask=~np.isfinite(numbers))

@@ -16,7 +16,7 @@ from hishells_tui.catalog.schema import literal
 # Views that are slow to compute, and change only with the runs and their assessments. The index keeps them.
 INDEXED = ("all_runs", "reliability", "merged_candidates")
 # Small views that much else is built on: computed once, in memory.
-HELD = ("_judged", "_claims")
+HELD = ("stored_reviews", "_judged", "_claiming")
 
 
 class Snapshot:
@@ -47,9 +47,10 @@ class Snapshot:
             return
         statement = schema.statements()[name]
         index = self._index_file("merged_candidates" if name == "candidates" else name)
+        create = "CREATE TABLE" if name in (*INDEXED, *HELD) else "CREATE VIEW"
         if statement.kind == "TABLE":
             paths = [self._named(file) for file in self.contents.files(name)]
-            self._db.execute(f"CREATE VIEW {name} AS {sources.select(name, paths)}")
+            self._db.execute(f"{create} {name} AS {sources.select(name, paths)}")
         elif index and self._use_index and (path := self._named(index)) and self.files[index]:
             columns = ", ".join(schema.statements()["stored_candidates"].columns) if name == "candidates" else "*"
             source = f"read_parquet({literal(path)}, hive_partitioning = false)"
@@ -57,8 +58,7 @@ class Snapshot:
         else:
             for used in statement.uses:
                 self._make(used)
-            held = name in INDEXED or name in HELD
-            self._db.execute(statement.sql.replace("CREATE VIEW", "CREATE TABLE", 1) if held else statement.sql)
+            self._db.execute(statement.sql.replace("CREATE VIEW", create, 1))
             if index and name in INDEXED:
                 with suppress(OSError, duckdb.IOException):  # the catalog may be read-only, or its disk full
                     self._save_index(name, index)

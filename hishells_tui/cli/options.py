@@ -3,7 +3,7 @@
 import functools
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,8 @@ from hishells_tui import CATALOG_VARIABLE, DEFAULT_CATALOG
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from hishells_tui.catalog import Catalog
 
 Command = Callable[..., Any]
 TABLE_ROWS = 40  # a screenful or two; csv and json are never cut unasked
@@ -102,3 +104,23 @@ def print_rows(rows: "Sequence[Mapping[str, Any]] | pa.Table", format: str) -> N
         columns, rows = rows.column_names, rows.to_pylist(maps_as_pydicts="lossy")
     lines = {"table": table_lines, "csv": csv_lines, "json": json_lines}[format](columns, rows)
     sys.stdout.writelines(f"{line}\n" for line in lines)
+
+
+def print_query(catalog: "Catalog", query: str, parameters: list[Any] | None, format: str, limit: int | None) -> None:
+    """Print a result of any size as csv or json. It goes through a file, so that stdout gets all of it or none."""
+    import shutil
+    import tempfile
+    from itertools import islice
+
+    from hishells_tui.render.table import csv_lines, json_lines
+
+    def spool(columns: list[str], rows: Iterable[Mapping[str, Any]]) -> None:
+        file.seek(0)
+        file.truncate()
+        for line in (csv_lines if format == "csv" else json_lines)(columns, islice(rows, limit)):
+            file.write(f"{line}\n")
+
+    with tempfile.SpooledTemporaryFile(2**24, "w+", encoding="utf-8") as file:
+        catalog.engine.stream(query, parameters, spool)
+        file.seek(0)
+        shutil.copyfileobj(file, sys.stdout)

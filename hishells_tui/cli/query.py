@@ -27,15 +27,17 @@ def query(where: "ShellFilter", columns: str | None, limit: int | None, format: 
       hishells query --l 130:140 --v -100:-60 --score 0.8
     """
     opened, most = open_catalog(catalog), options.row_limit(limit, format)
-    if columns or format != "table":
-        rows = opened.page(where, most, columns=[name.strip() for name in columns.split(",")] if columns else ())
-    else:
-        rows = opened.page(where, most, columns=(*BRIEF, *WHEN_KNOWN, "candidate_id"))
+    chosen = [name.strip() for name in columns.split(",")] if columns else []
+    if format != "table":
+        options.print_query(opened, *opened.shells_query(where, limit, columns=chosen), format, None)
+        return
+    rows = opened.page(where, most, columns=chosen or (*BRIEF, *WHEN_KNOWN, "candidate_id"))
+    if not chosen:
         rows.columns = [*BRIEF, *(name for name in WHEN_KNOWN if any(row[name] is not None for row in rows))]
         rows.columns += ["candidate_id"] * (len({row["name"] for row in rows}) < len(rows))
-    if rows or format != "table":
+    if rows or most == 0:
         options.print_rows(rows, format)
-    if not rows and most != 0:
+    else:
         options.note("No shell fits the filter." if str(where) else "The catalog has no shells yet.")
-    elif limit is None and len(rows) == most and (total := opened.count(where)[0]) > len(rows):
+    if limit is None and len(rows) == most and (total := opened.count(where)[0]) > len(rows):
         options.note(f"The first {most} of {total:,} shells. For more, give --limit N or --format csv.")

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import click
@@ -23,13 +24,14 @@ def sql(query: str, limit: int | None, format: str, catalog: Path) -> None:
     Example:
       hishells sql "SELECT name, radius_pc, age_myr FROM shells ORDER BY score DESC LIMIT 5"
     """
-    text = click.get_text_stream("stdin", "utf-8-sig", "surrogateescape").read() if query == "-" else query
-    if limit is not None or format != "table":
-        options.print_rows(open_catalog(catalog).rows(text, limit=limit), format)
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape") if query == "-" else query
+    opened, most = open_catalog(catalog), SQL_TABLE_ROWS if limit is None else limit
+    if format != "table":
+        options.print_query(opened, text, None, format, limit)
         return
-    rows = open_catalog(catalog).rows(text, limit=SQL_TABLE_ROWS + 1)
-    is_cut = len(rows) > SQL_TABLE_ROWS
-    del rows[SQL_TABLE_ROWS:]
+    rows = opened.rows(text, limit=most + 1)
+    is_cut = len(rows) > most and limit is None
+    del rows[most:]
     options.print_rows(rows, format)
     if is_cut:
-        options.note(f"The first {SQL_TABLE_ROWS:,} rows. For more, give --limit N or --format csv.")
+        options.note(f"The first {most:,} rows. For more, give --limit N or --format csv.")

@@ -3,7 +3,7 @@
 import json
 import math
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -59,40 +59,45 @@ def table_lines(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> It
     return ("  ".join(line).rstrip() for line in zip(*aligned, strict=True))
 
 
-def csv_lines(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+def csv_lines(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iterator[str]:
     """Numbers keep every digit, and NULL is empty."""
-    yield ",".join(map(_csv_field, columns))
+    yield ",".join(map(_csv_text, columns))
     for row in rows:
-        yield ",".join([repr(value) if type(value) is float else _csv_field(value) for value in map(row.get, columns)])
+        values = map(row.get, columns)
+        yield ",".join([repr(v) if type(v) is float else "" if v is None else _csv_field(v) for v in values]) or '""'
 
 
-def json_lines(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+def json_lines(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iterator[str]:
     """One array, with an object on each line."""
     encode = json.JSONEncoder(allow_nan=False, default=_json_value).encode
-    yield "["
-    for number, row in enumerate(rows, 1):
+    line, comma = "[", ""
+    for row in rows:
+        yield line + comma
+        shown, comma = row if len(row) == len(columns) else {name: row[name] for name in columns}, ","
         try:
-            line = encode(row)
+            line = encode(shown)
         except (ValueError, TypeError):
-            line = encode(_within_json(row))
-        yield line + "," * (number < len(rows))
+            line = encode(_within_json(shown))
+    yield line
     yield "]"
 
 
 def _csv_field(value: Any) -> str:
-    match value:
-        case None:
-            return ""
-        case bool():
-            return "true" if value else "false"
-        case str():
-            text = "\n".join(map(printable, value.split("\n")))
-            text = "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text  # no spreadsheet formula
-        case dict() | list():
-            text = json.dumps(_within_json(value), default=_json_value)
-        case _:
-            text = value.hex() if isinstance(value, bytes) else str(value)
-    return '"' + text.replace('"', '""') + '"' if any(mark in text for mark in ',"\n') else text
+    if isinstance(value, str):
+        return _csv_text(value)
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, dict | list):
+        return _csv_text(json.dumps(_within_json(value), default=_json_value))
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _csv_text(text: str) -> str:
+    if not text.isprintable():
+        text = "\n".join(map(printable, text.split("\n")))
+    if text.lstrip().startswith(("=", "+", "-", "@")):
+        text = "'" + text  # or a spreadsheet would take it for a formula
+    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text or "\n" in text else text
 
 
 def _json_value(value: Any) -> Any:
