@@ -1,0 +1,177 @@
+import re
+from collections import Counter
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from hishells_tui import open_catalog
+from hishells_tui.cli import options
+from hishells_tui.errors import UserError
+from hishells_tui.export import TABLE_FORMATS
+
+if TYPE_CHECKING:
+    from hishells_tui.catalog import Catalog, ShellFilter
+    from hishells_tui.catalog.rows import Row
+
+MOST_UNASKED = 200  # cut-outs or figures; a survey's worth takes hours, so it needs --limit
+FILE, FOLDER = click.Path(dir_okay=False, path_type=Path), click.Path(file_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("table", type=FILE, required=False)
+@click.option("--format", type=click.Choice(list(TABLE_FORMATS)), help="Of TABLE.  [default: from its name]")
+@click.option("--columns", metavar="NAME,...", help="Columns of TABLE.  [default: all]")
+@click.option("--cutouts", type=FOLDER, help="Write a FITS cube of each shell into this folder.")
+@click.option("--figures", type=FOLDER, help="Write a one-page figure of each shell into this folder.")
+@click.option("--figure-format", type=click.Choice(["pdf", "png", "svg"]), default="pdf", show_default=True)
+@click.option(
+    "--contours",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A continuum or CO image in FITS, to draw on the figures.",
+)
+@click.option("--scores", type=FILE, help="Write the score cube of the run that --run names, as FITS.")
+@click.option("--overwrite", is_flag=True, help="Replace files that exist.")
+@options.filter_options
+@click.option("--limit", type=click.IntRange(0, 2**62), metavar="N", help="Only the first N shells.")
+@options.catalog_option
+def export(
+    table: Path | None,
+    format: str | None,
+    columns: str | None,
+    cutouts: Path | None,
+    figures: Path | None,
+    figure_format: str,
+    contours: Path | None,
+    scores: Path | None,
+    overwrite: bool,
+    where: "ShellFilter",
+    limit: int | None,
+    catalog: Path,
+) -> None:
+    """Write shells as a table, cut-outs or figures, or a run's scores as a cube.
+
+    TABLE holds the filtered shells with their verdicts and matches. Its name ends in .csv, .parquet, .fits, .vot,
+    .ecsv, .mrt (a CDS machine-readable table) or .reg (DS9 regions).
+
+    \b
+    Example:
+      hishells export shells.fits --verdict shell,likely
+      hishells export --figures figures --cutouts cubes --limit 5
+      hishells export --scores scores.fits --run cube.fits
+    """
+    from hishells_tui.export.files import check_free, writing
+
+    if not (table or cutouts or figures or scores):
+        raise click.UsageError("Say what to write: a TABLE such as shells.csv, --cutouts, --figures or --scores.")
+    if (format or columns) and not table:
+        raise click.UsageError("--format and --columns describe a TABLE. Name one, such as shells.csv.")
+    if contours and not figures:
+        raise click.UsageError("--contours are drawn on figures. Give --figures FOLDER too.")
+    if figures and not find_spec("matplotlib"):
+        raise UserError("Figures need matplotlib. Install it with: pip install 'hishells[figures]'")
+    format = format or (_format_of(table) if table else None)
+    opened = open_catalog(catalog)
+    run = _one_run(opened, where) if scores else {}
+    shells = _pictured(opened, where, limit) if cutouts or figures else {}
+    cutout_paths = {stem: cutouts / f"{stem}.fits" for stem in shells if cutouts}
+    figure_paths = {stem: figures / f"{stem}.{figure_format}" for stem in shells if figures}
+    inputs = [Path(row["cube_path"]) for row in opened.rows("SELECT cube_path FROM all_runs")]
+    outputs = filter(None, [table, scores, *cutout_paths.values(), *figure_paths.values()])
+    check_free(outputs, overwrite, filter(None, [*inputs, contours]))
+    if table and format:
+        _write_table(opened, where, limit, columns, format, table)
+    if scores:
+        from hishells_tui.export.scores import write_score_cube
+
+        with writing(scores) as file:
+            write_score_cube(opened, run, file)
+        options.note(f"Wrote the scores of run {run['run_id']} to {scores}.")
+    if cutouts or figures:
+        _write_pictures(opened, where, shells, cutout_paths, figure_paths, contours)
+
+
+def _format_of(table: Path) -> str:
+    for format, endings in TABLE_FORMATS.items():
+        if table.name.lower().removesuffix(".gz").endswith(endings):
+            return format
+    usual = ", ".join(endings[0] for endings in TABLE_FORMATS.values())
+    raise UserError(f"The name {table} does not tell the format. End it in one of {usual}, or give --format.")
+
+
+def _one_run(catalog: "Catalog", where: "ShellFilter") -> "Row":
+    runs = catalog.find_runs(where.run) if where.run else catalog.rows("FROM runs")
+    if len(runs) != 1:
+        raise UserError(f"--scores is for one run, not {len(runs)}. Give --run with an id from `hishells runs`.")
+    return runs[0]
+
+
+def _pictured(catalog: "Catalog", where: "ShellFilter", limit: int | None) -> dict[str, "Row"]:
+    """The shells by the stems of their files' names."""
+    if limit is None and (count := catalog.count(where)[0]) > MOST_UNASKED:
+        raise UserError(f"That is {count:,} shells. Narrow the filter, or give --limit {count} for a file of each.")
+    shells = catalog.page(where, limit)
+    uses = Counter(shell["name"] for shell in shells)
+    stems = (shell["name"] + f"_{shell['candidate_id']}" * (uses[shell["name"]] > 1) for shell in shells)
+    return {re.sub(r"[^\w.+-]", "_", stem): shell for stem, shell in zip(stems, shells, strict=True)}
+
+
+def _write_table(
+    catalog: "Catalog", where: "ShellFilter", limit: int | None, columns: str | None, format: str, path: Path
+) -> None:
+    from hishells_tui.export.files import writing
+    from hishells_tui.export.selection import select_shells
+
+    if columns and format == "ds9":
+        raise click.UsageError("DS9 regions have no columns to choose.")
+    selection = select_shells(catalog, where, limit, [name.strip() for name in columns.split(",")] if columns else ())
+    shells = selection.shells
+    with writing(path) as file:
+        if format == "csv":
+            from hishells_tui.render.table import csv_lines
+
+            rows = (row for batch in shells.to_batches(1000) for row in batch.to_pylist())
+            file.writelines(f"{line}\n".encode() for line in csv_lines(shells.column_names, rows))  # type: ignore[arg-type]
+        else:
+            from hishells_tui.export.tables import table_bytes
+
+            file.write(table_bytes(selection, format))
+    options.note(f"Wrote {len(shells):,} shell{'s' * (len(shells) != 1)} to {path}.")
+
+
+def _write_pictures(
+    catalog: "Catalog",
+    where: "ShellFilter",
+    shells: dict[str, "Row"],
+    cutout_paths: dict[str, Path],
+    figure_paths: dict[str, Path],
+    contours: Path | None,
+) -> None:
+    from hishells_tui.export.files import writing
+    from hishells_tui.export.images import read_image
+    from hishells_tui.export.stamps import Stamps, cutout_hdu
+
+    stamps, image, missing = Stamps(catalog), read_image(contours) if contours else None, []
+    if not shells:
+        options.note("No shell fits the filter.")
+    for stem, shell in shells.items():
+        if not (stamp := stamps.around(shell)):
+            missing.append(stem)
+            continue
+        remark = "" if stamp.cube_path else ", from the stored cut-out: its cube has gone or changed"
+        if path := cutout_paths.get(stem):
+            with writing(path) as file:
+                cutout_hdu(shell, stamp).writeto(file, checksum=True)
+            options.note(f"Wrote {path}{remark}.")
+        if path := figure_paths.get(stem):
+            from hishells_tui.export.figure import write_figure
+
+            matches = [match for match in catalog.matches(shell) if not where.lists or match["list"] in where.lists]
+            with writing(path) as file:
+                write_figure(file, path.suffix[1:], shell, stamp, matches, image)
+            options.note(f"Wrote {path}{remark}.")
+    if missing:
+        raise UserError(
+            f"Neither the cube nor a stored cut-out is left of {', '.join(missing)}. Search the cube again."
+        )

@@ -1,0 +1,54 @@
+"""Files appear whole or not at all, and never in the place of another unless that was asked for."""
+
+import gzip
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from hishells_tui.errors import UserError
+
+
+def check_free(paths: Iterable[Path], overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """Before any work, so that an export does not stop half way. `inputs` are never overwritten."""
+    kept, seen = {path.resolve() for path in inputs}, set()
+    for path in paths:
+        place = path.resolve()
+        if place in seen:
+            raise UserError(f"{path} is named twice. Give each output its own name.")
+        seen.add(place)
+        if not path.exists():
+            continue
+        if place in kept:
+            raise UserError(f"{path} is one of the cubes or images that are read. Choose another name.")
+        if not path.is_file():
+            raise UserError(f"{path} is not a plain file. Choose another name.")
+        if not overwrite:
+            raise UserError(f"{path} exists. Choose another name, or give --overwrite.")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[IO[bytes] | Any]:
+    """A binary file that takes the name `path` once it is complete. A name that ends in .gz is compressed."""
+    place = path.resolve()
+    draft = place.with_name(f".{secrets.token_hex(6)}.part")
+    try:
+        place.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            if path.suffix == ".gz":
+                with gzip.GzipFile(path.stem, "wb", 6, file) as packed:
+                    yield packed
+            else:
+                yield file
+        draft.replace(place)
+    except OSError as error:
+        raise UserError(f"{path} cannot be written: {error.strerror or error}.") from error
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def ascii_line(text: str) -> str:
+    """For FITS and CDS, which hold printable ASCII alone: anything else is spelt out, as in `\\xe9` or `\\n`."""
+    return "".join(c if " " <= c <= "~" else c.encode("unicode_escape").decode() for c in text)

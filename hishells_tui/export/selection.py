@@ -1,0 +1,79 @@
+"""What is exported: the filtered shells with their matches, what each column means, and where they came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import pyarrow as pa
+
+from hishells_tui import __version__
+from hishells_tui.catalog import Catalog, ShellFilter, schema
+from hishells_tui.errors import UserError
+
+MATCHES_NAMED = 5  # a large shell holds hundreds of HII regions, and FITS pads every row to the longest
+MATCH_COLUMNS = {
+    "match_count": ("count(*)", "", "How many listed objects lie inside the shell"),
+    "match_object": (
+        "first(object ORDER BY rank)",
+        "",
+        "The object inside it that is least likely to be there by chance",
+    ),
+    "match_list": ("first(list ORDER BY rank)", "", "That object's list"),
+    "match_separation_arcmin": ("first(separation_arcmin ORDER BY rank)", "arcmin", "Its angle from the centre"),
+    "match_chance": ("min(chance)", "", "Probability of so close a match by accident"),
+    "matches": (
+        f"string_agg(object || ' (' || list || ')', '; ' ORDER BY rank) FILTER (rank <= {MATCHES_NAMED})",
+        "",
+        f"Up to {MATCHES_NAMED} objects inside it and their lists, the least likely by chance first",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    shells: pa.Table  # each field's metadata holds its `unit` and `description`
+    provenance: list[str]
+
+
+def select_shells(
+    catalog: Catalog, where: ShellFilter, limit: int | None = None, columns: Sequence[str] = ()
+) -> Selection:
+    source, parameters = catalog.selection(where)
+    objects, object_parameters = where.object_condition()
+    summaries = ", ".join(f"{sql} AS {name}" for name, (sql, _, _) in MATCH_COLUMNS.items())
+    shells = catalog.sql(
+        f"""
+        WITH ranked AS (
+            SELECT *, row_number() OVER (PARTITION BY candidate_id ORDER BY chance, list, entry) AS rank
+            FROM matches WHERE {objects}
+        )
+        SELECT name, * EXCLUDE (name) REPLACE (coalesce(match_count, 0) AS match_count)
+        FROM (SELECT * {source})
+        LEFT JOIN (SELECT candidate_id, {summaries} FROM ranked GROUP BY candidate_id) USING (candidate_id)
+        {where.order()} LIMIT ?
+        """,
+        [*object_parameters, *parameters, limit],
+    )
+    provenance = _provenance(catalog, where, limit, shells)
+    if unknown := [name for name in columns if name not in shells.column_names]:
+        raise UserError(f"There is no column {unknown[0]!r}. Choose from {', '.join(shells.column_names)}.")
+    shells = shells.select(list(dict.fromkeys(columns))) if columns else shells
+    return Selection(shells.cast(pa.schema(map(_described, shells.schema))), provenance)
+
+
+def _described(field: pa.Field) -> pa.Field:
+    column = schema.describe("shells", field.name, "")
+    _, unit, description = MATCH_COLUMNS.get(field.name, ("", column.unit, column.description))
+    return field.with_metadata({"unit": unit, "description": description})
+
+
+def _provenance(catalog: Catalog, where: ShellFilter, limit: int | None, shells: pa.Table) -> list[str]:
+    run_ids = shells["run_id"].drop_null().unique().to_pylist()
+    runs = catalog.rows("FROM all_runs WHERE list_contains(?::VARCHAR[], run_id) ORDER BY cube_path, run_id", [run_ids])
+    facts = ("cube_path", "method", "model", "model_hash", "version", "settings", "reading")
+    return [
+        f"Written by hishells {__version__} on {datetime.now(UTC):%Y-%m-%d %H:%M} UTC from {catalog.path}",
+        f"Filter: {str(where) or 'none'}" + (f", first {limit}" if limit is not None else ""),
+        *(f"Run {run['run_id']}: " + ", ".join(f"{key} {run[key]}" for key in facts if run[key]) for run in runs),
+        *(f"List {row['list']}: {row['source']}" for row in catalog.rows("FROM lists ORDER BY list")),
+    ]

@@ -1,0 +1,128 @@
+"""Cut-outs, figures and score cubes, checked with astropy's WCS against a cavity at a known place."""
+
+from pathlib import Path
+
+import astropy.units as u
+import numpy as np
+import pytest
+from astropy.coordinates import SkyCoord
+from astropy.io import fits
+from astropy.wcs import WCS
+
+from hishells_tui.cube.cutout import cut_out
+from hishells_tui.cube.reader import open_cube
+from hishells_tui.export.figure import draw_figure
+from hishells_tui.export.images import read_image
+from hishells_tui.export.stamps import Stamps
+from hishells_tui.export.views import views_of
+from tests.catalog.builders import add_objects, add_run, write_run
+
+NAME = "GSH030.00+01.00+060"
+CENTRE = SkyCoord(30, 1, unit="deg", frame="galactic")
+HOLE = CENTRE.spherical_offsets_by(8 * u.arcmin, 4 * u.arcmin)  # off centre, so that a mirrored axis shows
+HOLE_KMS = 64
+
+
+def write_sky(path, channels):
+    """Equatorial, where Galactic axes are turned by 63°, with falling velocity."""
+    header = fits.Header({"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CTYPE3": "VRAD", "RADESYS": "ICRS"})
+    header.update(CRVAL1=CENTRE.icrs.ra.deg, CRVAL2=CENTRE.icrs.dec.deg, CRVAL3=60.0, CUNIT3="km/s", SPECSYS="LSRK")
+    header.update(CDELT1=-0.02, CDELT2=0.02, CDELT3=-2.0, CRPIX1=38, CRPIX2=42, CRPIX3=(channels + 1) / 2, BUNIT="K")
+    arcmin = WCS(header).celestial.pixel_to_world(*np.indices((80, 80))[::-1]).separation(HOLE).arcmin
+    v_kms = 60 - 2 * (np.arange(channels) - (channels - 1) / 2)
+    hole = np.exp(-((arcmin / 4) ** 2) - ((v_kms[:, None, None] - HOLE_KMS) / 5) ** 2)
+    fits.writeto(path, (50 - 40 * hole if channels > 1 else 10 * hole).astype("f4"), header)
+    return path
+
+
+@pytest.fixture
+def cube(catalog, tmp_path):
+    opened = open_cube(write_sky(tmp_path / "cube.fits", 31))
+    status, shell = opened.path.stat(), {"l_deg": 30.0, "b_deg": 1.0, "v_lsr_kms": 60.0}
+    run = {"cube_path": str(opened.path), "cube_bytes": status.st_size, "cube_mtime_ns": status.st_mtime_ns}
+    with catalog.job("run", "cube") as job:
+        run_id = write_run(
+            job, "cube", shell, **run, **opened.grid.footprint(), grid_header=opened.grid.header().tostring()
+        )
+        cutout = cut_out(opened, opened.grid, *shell.values(), 12, 10)
+        job.write("cutouts", {"run_id": run_id, "candidate_id": f"{run_id[:8]}-1", **cutout.pack()})
+        job.write(
+            "pixel_scores",
+            {"run_id": run_id, "l_deg": [HOLE.l.deg], "b_deg": HOLE.b.deg, "v_lsr_kms": HOLE_KMS, "score": 0.75},
+        )
+        job.publish_run(run_id)
+    return opened.path
+
+
+def assert_at_the_hole(index, header):
+    place, velocity = WCS(header).pixel_to_world(*index[::-1])
+    assert place.separation(HOLE).arcmin < 0.8
+    assert velocity.to_value("km/s") == pytest.approx(HOLE_KMS, abs=1.1)
+
+
+@pytest.mark.parametrize("fate", ["kept", "gone", "changed"])
+def test_a_cutouts_wcs_is_true_with_or_without_its_cube(export, cube, fate):
+    if fate != "kept":
+        cube.unlink() if fate == "gone" else fits.setval(cube, "CRVAL3", value=70.0)
+    assert ("stored cut-out" in export("--cutouts", "cubes").stderr) == (fate != "kept")
+    data, header = fits.getdata(f"cubes/{NAME}.fits", header=True)
+    assert_at_the_hole(np.argwhere(data < 48).mean(axis=0), header)
+    assert (header["OBJECT"], header["BUNIT"], np.nanmax(data)) == (NAME, "K", pytest.approx(50))
+
+
+def test_a_score_is_in_its_voxel_and_the_rest_are_zero(export, cube):
+    export("--scores", "scores.fits", "--run", "cube.fits")
+    data, header = fits.getdata("scores.fits", header=True)
+    assert_at_the_hole(np.argwhere(data)[0], header)
+    assert data.sum() == 0.75
+
+
+def test_a_cube_is_never_overwritten(export, cube):
+    assert "one of the cubes" in export("--scores", "cube.fits", "--overwrite").stderr
+
+
+def test_maps_have_east_to_the_left_and_north_up(catalog, cube):
+    shell = catalog.find(NAME)
+    views = views_of(shell, Stamps(catalog).around(shell))
+    y, x = np.unravel_index(np.nanargmin(views.mean_k), views.mean_k.shape)
+    assert (24 - (x + 0.5) / 2, (y + 0.5) / 2 - 24) == pytest.approx((8, 4), abs=0.8)  # 96 pixels over 48′
+    assert views.velocities_kms[views.centre_k.argmin()] == pytest.approx(HOLE_KMS, abs=1)
+
+
+def test_contours_and_matches_lie_on_their_source(catalog, cube, tmp_path):
+    add_objects(catalog, "$\\odd$", l_deg=[HOLE.l.deg], b_deg=[HOLE.b.deg])
+    shell, image = catalog.find(NAME), read_image(write_sky(tmp_path / "continuum.fits", 1))
+    figure = draw_figure(shell, Stamps(catalog).around(shell), catalog.matches(shell), image)
+    [sky] = [axes for axes in figure.axes if hasattr(axes, "wcs")]
+    for x, y in (sky.collections[0].get_paths()[0].vertices.mean(axis=0), sky.lines[0].get_xydata()[0]):
+        assert sky.wcs.pixel_to_world(x, y).separation(HOLE).arcmin < 0.5
+
+
+def test_the_outline_points_along_the_position_angle(catalog, cube):
+    shell = catalog.find(NAME) | {"axis_ratio": 0.5, "angle_deg": 30}
+    figure = draw_figure(shell, Stamps(catalog).around(shell))
+    for axes in (axes for axes in figure.axes[:14] if axes.patches):
+        outline = axes.patches[0].get_transform()  # from the unit circle to the page
+        right, up = outline.transform((0, 1)) - outline.transform((0, 0))
+        assert np.degrees(np.arctan2(-right, up)) == pytest.approx(30, abs=1)
+
+
+def test_a_figure_is_one_page_even_when_the_cube_has_gone(export, cube):
+    cube.unlink()
+    export("--figures", "figures")
+    assert b"/Count 1 " in Path(f"figures/{NAME}.pdf").read_bytes()
+
+
+def test_a_cube_is_refused_as_contours(export, cube):
+    assert "it has 31 planes" in export("--figures", "figures", "--contours", "cube.fits").stderr
+
+
+def test_shells_that_share_a_name_get_a_file_each(export, catalog):
+    add_run(catalog, "field", {"radius_arcmin": [5.0, 20.0]}, cutouts=2)
+    export("--cutouts", "cubes")
+    assert sorted(fits.getval(path, "SHELL_R") for path in Path("cubes").iterdir()) == [5, 20]
+
+
+def test_a_shell_with_nothing_to_show_is_named(export, catalog):
+    add_run(catalog, "field", {"l_deg": [138.0]})
+    assert "Neither the cube nor a stored cut-out is left of GSH138.00-01.00-060" in export("--cutouts", "cubes").stderr

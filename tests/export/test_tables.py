@@ -1,0 +1,92 @@
+import csv
+from pathlib import Path
+
+import astropy.units as u
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from astropy.coordinates import SkyCoord
+from astropy.table import Table
+from astropy.wcs import WCS
+from regions import Regions
+
+from tests.catalog.builders import add_objects, add_run
+
+NOTE = '=1+1, "Mégantic"; <b>\n#\x1b[0m'
+READERS = {"fits": "fits", "vot": "votable", "ecsv": "ascii.ecsv", "mrt": "ascii.mrt"}
+
+
+@pytest.fixture(autouse=True)
+def shells(catalog):
+    """An elongated shell that is judged and holds a star, then a round one with no distance."""
+    columns = {"l_deg": [137.0, 179.0], "score": [0.9, 0.5], "axis_ratio": [0.25, np.nan], "angle_deg": [30, np.nan]}
+    run_id = add_run(catalog, "field;circle(1,1,1)", columns | {"missing_k_kms_arcmin2": 1e5})
+    add_objects(catalog, "stars", l_deg=[137.0, 137.0], b_deg=[-0.9, -0.95])
+    catalog.reviewer("reviewer-a").record(catalog.find(f"{run_id[:8]}-1"), "shell", note=NOTE)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("ending", READERS)
+def test_astropy_reads_values_units_descriptions_and_gaps(export, ending):
+    export(f"shells.{ending}", "--list", "stars,daigle2003", "--l", "0:1")
+    assert len(Table.read(f"shells.{ending}", format=READERS[ending])) == 0
+    export(f"shells.{ending}", "--overwrite")
+    table = Table.read(f"shells.{ending}", format=READERS[ending])
+    assert list(table["name"]) == ["GSH137.00-01.00-060", "GSH179.00-01.00-060"]
+    assert table["v_lsr_kms"].quantity[0] == -60 * u.km / u.s
+    assert table["explosion_energy_erg"].unit == u.erg
+    assert (table["verdict"][0], list(table["match_count"])) == ("shell", [2, 0])
+    assert (table["matches"][0], table["match_separation_arcmin"][0]) == (
+        "stars 2 (stars); stars 1 (stars)",
+        pytest.approx(3),
+    )
+    assert table["note"][0].startswith('=1+1, "M')
+    assert np.ma.is_masked(table["distance_kpc"][1]) or np.isnan(table["distance_kpc"][1])
+    assert np.ma.is_masked(table["is_cut"][0])
+    assert b"Expansion velocity" in Path(f"shells.{ending}").read_bytes()
+    assert b"/survey/field" in Path(f"shells.{ending}").read_bytes()
+
+
+def test_parquet_keeps_text_nulls_and_units(export):
+    export("shells.parquet")
+    table = pq.read_table("shells.parquet")
+    assert table["note"].to_pylist() == [NOTE, None]
+    assert table.field("radius_pc").metadata[b"unit"] == b"pc"
+    assert b"/survey/field" in table.schema.metadata[b"provenance"]
+
+
+def test_a_note_is_no_formula_in_csv(export):
+    export("shells.csv", "--columns", "note,v_lsr_kms")
+    with Path("shells.csv").open(encoding="utf-8") as file:
+        first, _ = csv.DictReader(file)
+    assert (first["note"][:5], first["v_lsr_kms"]) == ("'=1+1", "-60.0")
+
+
+def test_astropy_reads_a_compressed_csv_of_the_filtered_shells(export):
+    export("shells.csv.gz", "--verdict", "none")
+    assert list(Table.read("shells.csv.gz", format="ascii.csv")["l_deg"]) == [179]
+
+
+def test_ds9_ellipse_points_along_the_position_angle(export):
+    export("shells.reg")
+    ellipse, circle = Regions.read("shells.reg")
+    wcs = WCS(
+        {"CTYPE1": "GLON-TAN", "CTYPE2": "GLAT-TAN", "CRVAL1": 137, "CRVAL2": -1, "CDELT1": -0.01, "CDELT2": 0.01}
+    )
+    centre = SkyCoord(137, -1, unit="deg", frame="galactic")
+    tips = centre.directional_offset_by([30, 30, -30] * u.deg, [23, 25, 23] * u.arcmin)
+    assert list(ellipse.contains(tips, wcs)) == [True, False, False]
+    assert (circle.radius, circle.meta["text"]) == (12 * u.arcmin, "GSH179.00-01.00-060")
+
+
+def test_no_file_is_overwritten_unasked(export):
+    Path("shells.csv").write_text("mine")
+    assert "shells.csv exists" in export("shells.csv").stderr
+    assert "no column 'nothing'" in export("shells.csv", "--overwrite", "--columns", "nothing").stderr
+    assert Path("shells.csv").read_text() == "mine"
+
+
+def test_an_unknown_ending_needs_a_format(export):
+    assert "give --format" in export("shells.txt").stderr
+    export("shells.txt", "--format", "mrt", "--limit", "1")
+    assert len(Table.read("shells.txt", format="ascii.cds")) == 1
