@@ -16,7 +16,7 @@ LIGHT_KMS = 299792.458
 
 def _beam(text: str) -> tuple[float, float]:
     axes = [parse_number(part) for part in text.replace("x", ",").split(",")]
-    if len(axes) > 2 or min(axes) <= 0:
+    if len(axes) > 2 or not 0.1 <= min(axes) <= max(axes) <= 36000:
         raise UserError(f"{text!r} is not a beam. Write its FWHM in arcseconds, as 60 or as 26.1,21.5.")
     return max(axes), min(axes)
 

@@ -2,34 +2,23 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from itertools import product
 from threading import Event, Lock
 
 import numpy as np
 
+from hishells_tui.cube.contents import Source
 from hishells_tui.cube.sampling import Sampling, add_bins
-from hishells_tui.cube.storage import Fetch, Image
+from hishells_tui.cube.storage import Fetch
 from hishells_tui.cube.voxels import Voxels
 
 STRIP_VALUES = 1 << 17  # with their float32 copy they stay in a core's cache
 SLAB_CELLS = 1 << 20  # of the result, held by one thread at a time
 LARGEST_VALUE = 1e12  # beyond it a float is a mark for blank, as GILDAS's 1.23456e34 is
+BLANK_MARKS = (-999, -9999, -32767, -32768, -99999, -999999)  # which programs that have no NaN write among floats
 NOTHING, ONLY_ZEROS, DATA = range(3)
 
-Sums = tuple[np.ndarray, np.ndarray | None]  # means with blanks as zero, and the share not blank if any is
-
-
-@dataclass(frozen=True)
-class Source:
-    """Three axes of an image, and how its stored values are scaled."""
-
-    image: Image
-    axes: tuple[int, ...]  # the spectral, latitude and longitude axes, as numpy counts them
-    corner: tuple[int, ...]  # the index along every other axis, such as Stokes
-    scale: float
-    zero: float
-    blank: float | None
+Sums = tuple[np.ndarray, np.ndarray | None]  # means with blanks as zero, and the share that is blank if any is
 
 
 class Binning:
@@ -45,8 +34,10 @@ class Binning:
         channels, rows, columns = (s.span.stop - s.span.start for s in samplings)
         self.in_channels, self.in_spectra = np.zeros(channels, np.uint8), np.zeros((rows, columns), np.uint8)
         self._notes = [seen.transpose(self.order) for seen in (self.in_channels[:, None, None], self.in_spectra[None])]
-        self._is_integer = source.image.dtype.kind != "f"
-        self._stored_zero = round(-source.zero / source.scale) if self._is_integer else -source.zero / source.scale
+        dtype = source.image.dtype
+        self._stored_zero = -source.zero / source.scale if dtype.kind == "f" else round(-source.zero / source.scale)
+        # float32 cannot hold wide integers, so those are counted from the one that means zero.
+        self._origin = float(self._stored_zero) if dtype.kind != "f" and dtype.itemsize > 2 else 0.0
         self._lock, self._stop, self._done = Lock(), Event(), 0
 
     def run(self, voxels: Voxels, threads: int, progress: Callable[[float], None], verify: bool) -> None:
@@ -95,24 +86,24 @@ class Binning:
         """Each plane of cells, in the file's order. A cell is blank unless more than half of it has values."""
         held: dict[int, Sums] = {}
         for indices, shares in zip(*(taps.tolist() for taps in planes.taps), strict=True):
-            total, known, has_blanks = np.float32(0), np.float32(0), False
+            total, known = np.zeros((len(rows), len(self.samplings[2])), np.float32), np.ones((), np.float32)
             for index, share in zip(indices, shares, strict=True):
                 if index not in held:
                     held = {index - 1: held[index - 1]} if index - 1 in held else {}
                     held[index] = self._plane(fetch, planes.span.start + index, rows)
-                mean, filled = held[index]
-                total = total + share * mean
-                known = known + share * (1 if filled is None else filled)
-                has_blanks |= filled is not None
-            if has_blanks:
-                total = total / np.where(known > 0.501, known, np.nan)
-            yield total * self.source.scale + self.source.zero
+                mean, blank = held[index]
+                total += share * mean
+                if blank is not None:
+                    known = known - share * blank
+            total *= self.source.scale / np.where(known > 0.501, known, np.float32(np.nan))
+            total += self.source.zero + self.source.scale * self._origin
+            yield total
 
     def _plane(self, fetch: Fetch, index: int, rows: Sampling) -> Sums:
         columns, size = self.samplings[2], rows.whole or 1
         span, width = rows.span, self.source.image.shape[max(self.source.axes)]
         mean = np.empty(((span.stop - span.start) // size, len(columns)), np.float32)
-        filled = None
+        blanks = None
         for cut in _cuts(len(mean), max(1, STRIP_VALUES // (size * width))):
             place = (
                 slice(index, index + 1),
@@ -126,28 +117,28 @@ class Binning:
             self._note(place, values, blank)
             if blank is not None:
                 np.copyto(values, 0, where=blank)
-                filled = np.ones_like(mean) if filled is None else filled
-                filled[cut] = 1 - columns.mean(add_bins(blank, size, 0), 1) / size
-            mean[cut] = columns.mean(add_bins(values, size, 0) if size > 1 else values, 1) / size
+                blanks = np.zeros_like(mean) if blanks is None else blanks
+                blanks[cut] = columns.mean(add_bins(blank, size, 0), 1) / size
+            mean[cut] = columns.mean(add_bins(values, size, 0), 1) / size
         if rows.whole:
-            return mean, filled
-        return rows.mean(mean), None if filled is None else rows.mean(filled)
+            return mean, blanks
+        return rows.mean(mean), None if blanks is None else rows.mean(blanks)
 
     def _decode(self, stored: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """Native float32, and where the blanks are if there are any."""
-        blank, mark = None, self.source.blank
-        if self._is_integer:
-            stored = stored.astype(stored.dtype.newbyteorder("="))
-            if mark is not None:
-                blank = stored == int(mark)
-            values = stored.astype(np.float32)
-        else:
+        """Values in this machine's byte order, and where the blanks are if there are any."""
+        if stored.dtype.kind == "f":
             with np.errstate(over="ignore", invalid="ignore"):
                 values = stored.astype(np.float32)
             blank = ~(np.abs(values) < LARGEST_VALUE)
-            if mark is not None:
-                blank |= values == mark
-        return values, blank if blank is not None and blank.any() else None
+            if np.fmin.reduce(values, None) <= max(BLANK_MARKS):
+                blank |= np.isin(values, BLANK_MARKS)
+            return values, blank if blank.any() else None
+        values = stored.astype(stored.dtype.newbyteorder("="))
+        marked = None if self.source.blank is None else values == int(self.source.blank)
+        return (
+            values - self._origin if self._origin else values,
+            marked if marked is not None and marked.any() else None,
+        )
 
     def _note(self, place: tuple[slice, ...], values: np.ndarray, blank: np.ndarray | None) -> None:
         kinds = None
@@ -161,7 +152,7 @@ class Binning:
             if seen.min() == DATA:
                 continue
             if kinds is None:
-                kinds = (values != self._stored_zero).view(np.uint8) + np.uint8(ONLY_ZEROS)
+                kinds = (values != self._stored_zero - int(self._origin)).view(np.uint8) + np.uint8(ONLY_ZEROS)
                 kinds = (kinds if blank is None else kinds * ~blank)[None]
             with self._lock:
                 np.maximum(seen, kinds.max(flat, keepdims=True), out=seen)

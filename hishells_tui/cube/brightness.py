@@ -13,10 +13,11 @@ from hishells_tui.errors import UserError
 
 KELVIN_PER_JY_SR = 1e-26 * 299792458.0**2 / (2 * 1.380649e-23 * HI_HZ**2)  # Rayleigh-Jeans, at the line's rest
 SR_PER_ARCSEC2 = math.radians(1 / 3600) ** 2
-WIDEST_BEAM_ARCSEC = 5 * 3600
-PREFIXES = {"": 1, "M": 1e-3, "MILLI": 1e-3, "U": 1e-6, "MICRO": 1e-6}
+NARROWEST_BEAM_ARCSEC, WIDEST_BEAM_ARCSEC = 1e-3, 5 * 3600
+MOST_PIXELS_IN_A_BEAM = 100  # across it; a header that claims more has its beam in the wrong unit
+PREFIXES = {"": 1, "M": 1e-3, "MILLI": 1e-3, "U": 1e-6, "MICRO": 1e-6, "W": 5e-3}  # the last is the Westerbork unit
 TEMPERATURE = r"(M|MILLI)?(?:DEG(?:REES?)?)?(?:K|KELVINS?)(?:T?(?:B|MB|A|R)|BRIGHTNESS\w*|RJ)?|T(?:B|MB)K?"
-FLUX = r"(M|MILLI|U|MICRO)?(?:JY|JANSKYS?)(?:/|PER)?(BEAM|BM|B|PIXEL|PIX|SR|ARCSEC-?2)(?:AREA)?(?:-1)?"
+FLUX = r"(M|MILLI|U|MICRO|W)?(?:JY|JANSKYS?)(?:/|PER)?(BEAM|BM|B|PIXEL|PIX|SR|ARCSEC-?2)(?:AREA)?(?:-1)?"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,55 +32,59 @@ class Beam:
         return math.sqrt(self.major_arcsec * self.minor_arcsec) / 60
 
 
-def read_beam(cards: Cards, table_arcsec: np.ndarray | None, options: ReadOptions) -> Beam | None:
+def read_beam(cards: Cards, table_arcsec: np.ndarray | None, pixel_arcsec: float, options: ReadOptions) -> Beam | None:
     """`table_arcsec` is [channel, major or minor], from a BEAMS extension."""
     if options.beam_arcsec:
         cards.assume("The beam is the one given with --beam.")
         return Beam(*options.beam_arcsec, "--beam")
-    if table_arcsec is not None and (known := (table_arcsec > 1e-3).all(1)).any():  # CASA writes 1e-38 for none
+    if (
+        table_arcsec is not None and (known := (table_arcsec > NARROWEST_BEAM_ARCSEC).all(1)).any()
+    ):  # CASA writes 1e-38 for none
         major, minor = np.median(table_arcsec[known], 0).tolist()
         return Beam(major, minor, "median of the BEAMS table", np.where(known, table_arcsec.prod(1), np.nan))
+    widest = min(WIDEST_BEAM_ARCSEC, MOST_PIXELS_IN_A_BEAM * pixel_arcsec)
     for major_key, minor_key in (("BMAJ", "BMIN"), ("BMMAX", "BMMIN"), ("BMMAJ", "BMMIN")):
         if (major := cards.number(major_key) or 0) > 0:
             minor = max(cards.number(minor_key) or 0, 0) or major
             named = re.search("ARCSEC|ARCMIN", cards.comment(major_key))
             unit = named[0] if named else "ARCSEC" if major_key == "BMMAJ" else "DEG"  # BMMAJ is GIPSY's
             arcsec = {"ARCSEC": 1, "ARCMIN": 60, "DEG": 3600}[unit]
-            if major * arcsec > WIDEST_BEAM_ARCSEC:
-                raise UserError(f"the header's {major_key} is a beam of {major:g}°. Give the beam with --beam ARCSEC.")
+            if not NARROWEST_BEAM_ARCSEC < min(major, minor) * arcsec <= max(major, minor) * arcsec <= widest:
+                raise UserError(
+                    f"the header's beam, {major:g} x {minor:g} {unit.lower()} by {major_key}, does not fit "
+                    f"pixels of {pixel_arcsec:.3g} arcsec. Give it with --beam ARCSEC."
+                )
             return Beam(major * arcsec, minor * arcsec, major_key)
     number = r"\s*=\s*(\d*\.?\d+(?:E[-+]?\d+)?)\s*(ARCSEC)?\s*"
     for major, in_arcsec, minor, _ in reversed(re.findall(f"BMAJ{number}BMIN{number}", cards.history.upper())):
         # AIPS writes degrees in its CLEAN line, and arcseconds in a task's inputs. The last line is the current one.
         axes = [float(axis) * (1 if in_arcsec else 3600) for axis in (major, minor)]
-        if min(axes) > 0 and max(axes) <= WIDEST_BEAM_ARCSEC:
+        if NARROWEST_BEAM_ARCSEC < min(axes) <= max(axes) <= widest:
             cards.assume("The beam is taken from the header's HISTORY.")
             return Beam(axes[0], axes[1], "HISTORY")
     return None
 
 
-def read_gain(cards: Cards, beam: Beam | None, pixel_arcsec2: float, given: str | None) -> tuple[np.ndarray, bool]:
+def read_gain(cards: Cards, beam: Beam | None, pixel_arcsec: float, given: str | None) -> tuple[np.ndarray, bool]:
     """Kelvin per unit of the file at the rest frequency, for all channels or for each; and whether that is a flux."""
-    stated = given or str(cards.header.get("BUNIT") if cards.text("BUNIT") else "")
+    stated = given or cards.written("BUNIT")
     unit = re.sub(r"[\s.*^_,()\[\]{}']", "", stated.upper())
     if given:
         cards.assume(f"The brightness is in {given}, from --unit.")
     if match := re.fullmatch(TEMPERATURE, unit):
         return np.array(PREFIXES[match[1] or ""], float), False
-    if unit in ("WU", "W/U"):  # Westerbork units
-        unit, scale = "MJY/BEAM", 5
-    else:
-        scale = 1
-    if not (match := re.fullmatch(FLUX, unit)):
+    if not (match := re.fullmatch(FLUX, "WJY/BEAM" if unit in ("WU", "W/U") else unit)):
         found = f"its unit is {stated!r}, which is not a brightness" if unit else "the header gives no brightness unit"
-        raise UserError(f"{found}. If this is an HI cube, give the unit with --unit K or --unit Jy/beam.")
-    jansky = 1e6 if match[1] == "M" and match[2] == "SR" and stated.strip()[0] == "M" else PREFIXES[match[1] or ""]
+        cards.questions.append(f"{found}. If this is an HI cube, give the unit with --unit K or --unit Jy/beam.")
+        return np.array(1.0), False
+    jansky = 1e6 if match[2] == "SR" and stated.startswith("M") else PREFIXES[match[1] or ""]
     area_arcsec2: float | np.ndarray
-    if match[2].startswith("B"):
-        if beam is None:
-            raise UserError("the unit is Jy/beam but the header has no beam. Give it with --beam ARCSEC.")
+    if not match[2].startswith("B"):
+        area_arcsec2 = {"P": pixel_arcsec**2, "S": 1 / SR_PER_ARCSEC2, "A": 1}[match[2][0]]
+    elif beam:
         axes_arcsec2 = beam.major_arcsec * beam.minor_arcsec if beam.areas_arcsec2 is None else beam.areas_arcsec2
         area_arcsec2 = math.pi / (4 * math.log(2)) * axes_arcsec2
     else:
-        area_arcsec2 = {"P": pixel_arcsec2, "S": 1 / SR_PER_ARCSEC2, "A": 1}[match[2][0]]
-    return np.asarray(scale * jansky * KELVIN_PER_JY_SR / (area_arcsec2 * SR_PER_ARCSEC2)), True
+        cards.questions.append("the unit is Jy/beam but the header has no beam. Give it with --beam ARCSEC.")
+        area_arcsec2 = math.nan
+    return np.asarray(jansky * KELVIN_PER_JY_SR / (area_arcsec2 * SR_PER_ARCSEC2)), True

@@ -20,7 +20,7 @@ def read_projection(cards: Cards, axes: Axes, car: str | None) -> Projection:
     degrees = np.array([_degrees(cards, axis) for axis in pair])
     longitude, latitude = (degrees * [cards.required(f"CRVAL{axis}") for axis in pair]).tolist()
     if abs(latitude) > 90:
-        raise UserError(f"the header's CRVAL{axes.latitude} is a latitude of {latitude:g}°. Correct that card.")
+        raise UserError(f"the header's CRVAL{axes.latitude} is a latitude of {latitude:g} deg. Correct that card.")
     system, equinox = _system(cards) if cards.axis_type(axes.longitude)[0] == "RA" else ("GALACTIC", None)
     projection = Projection(
         code=_code(cards, pair),
@@ -36,9 +36,8 @@ def read_projection(cards: Cards, axes: Axes, car: str | None) -> Projection:
     try:
         sides = projection.pixel_sides_arcmin(x, y)
     except ValueError as error:
-        raise UserError(
-            f"its projection, {projection.code}, cannot be read: {str(error).split(chr(10))[-2]}"
-        ) from error
+        cause = str(error).strip().splitlines()[-1]
+        raise UserError(f"its projection, {projection.code}, cannot be read. {cause} Correct the header.") from error
     if not all(1e-6 < side < 1800 for side in sides):
         raise UserError("the header puts the middle of the map off the sky. Correct its CRPIX and CDELT cards.")
     return projection

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hishells_tui.cube.grid import Grid
+from hishells_tui.cube.projection import Projection
 from hishells_tui.cube.sampling import add_bins
 from hishells_tui.cube.sphere import offset
 
@@ -35,8 +36,6 @@ class Cutout:
     @property
     def grid(self) -> Grid:
         """Its coordinates, and through `grid.header()` its WCS."""
-        from hishells_tui.cube.projection import Projection
-
         channels, rows, columns = self.brightness_k.shape
         side = self.pixel_arcmin / 60
         centre = ((columns - 1) / 2, (rows - 1) / 2)
@@ -77,7 +76,8 @@ def cut_out(
     steps = pixel_arcmin * _centred(PIXELS)
     x, y = grid.to_pixel(*offset(l_deg, b_deg, -steps, steps[:, None]))
     channels = grid.channel(v_lsr_kms + channel_kms * _centred(count))
-    size = max(1, round(pixel_arcmin / grid.pixel_arcmin))
+    middle, below = (PIXELS // 2, PIXELS // 2), (PIXELS // 2 - 1, PIXELS // 2)
+    size = round(float(np.fmax(1, np.hypot(x[middle] - x[below], y[middle] - y[below]))))  # in the grid's pixels
     brightness_k = _sample(voxels, grid.shape, channels, y.ravel(), x.ravel(), channel_kms / grid.channel_kms, size)
     place = (l_deg, b_deg, v_lsr_kms, pixel_arcmin, channel_kms)
     return Cutout(brightness_k.reshape(count, PIXELS, PIXELS), *map(float, place))

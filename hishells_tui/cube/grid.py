@@ -62,14 +62,15 @@ class Grid:
 
     def pixel_arcmin_at(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
         """The size of the pixel at a place. On a map tens of degrees high it is far from `pixel_arcmin`."""
-        width, height = self.projection.pixel_sides_arcmin(x, y)
-        return np.sqrt(width * height)
+        return self.projection.pixel_arcmin(x, y)
 
     def part(self, channels: slice, rows: slice, columns: slice) -> "Grid":
         """The grid of `voxels[channels, rows, columns]`."""
         c, y, x = (range(n)[cut] for n, cut in zip(self.shape, (channels, rows, columns), strict=True))
+        side = float(self.pixel_arcmin_at(x.start + (len(x) - 1) / 2, y.start + (len(y) - 1) / 2))
         return replace(
             self,
+            pixel_arcmin=round(side, 7) if side > 0 else self.pixel_arcmin,  # its middle may be off the sky
             shape=(len(c), len(y), len(x)),
             first_kms=float(self.velocity(c.start)),
             projection=self.projection.resampled((x.start, y.start)),
@@ -90,7 +91,7 @@ class Grid:
         if on_equator:
             all_round = abs(self.projection.matrix_deg[0]) * (columns[1] - columns[0] + 2) >= 360
         else:
-            all_round = poles.any() or gaps[widest] < 6  # 65 samples round the sky are 5.6° apart
+            all_round = bool(poles.any() or gaps[widest] < 6)  # 65 samples round the sky are 5.6° apart
         v_min, v_max = self.velocity(channels)
         return {
             "l_min_deg": 0.0 if all_round else float(wrap(round(l_min, 9))),

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,14 @@ class Axes:
     spectral: int | None
     latitude: int
     longitude: int
+    stokes: int | None
 
 
 class Cards:
     def __init__(self, header: Any) -> None:
         self.header = header
         self.assumptions: list[str] = []
+        self.questions: list[str] = []  # what only the user can tell, gathered so as to ask for it all at once
 
     def assume(self, sentence: str) -> None:
         self.assumptions.append(sentence)
@@ -40,10 +43,13 @@ class Cards:
             card.verify("silentfix+ignore")
             return card.value
 
-    def text(self, key: str) -> str:
-        """In capitals, and empty if the card is absent."""
+    def written(self, key: str) -> str:
+        """Empty if the card is absent."""
         value = self._value(key)
-        return "" if value is None else str(value).strip().upper()
+        return "" if value is None else str(value).strip()
+
+    def text(self, key: str) -> str:
+        return self.written(key).upper()
 
     def number(self, *keys: str) -> float | None:
         """From the first of the cards that has a value."""
@@ -53,7 +59,7 @@ class Cards:
                     number = float(text.replace("D", "E"))
                 except ValueError:
                     number = math.nan
-                if not abs(number) < 1e100:
+                if not abs(number) < 1e30:
                     raise UserError(f"the header's {key} is {text!r}, which is not a usable number. Correct that card.")
                 return number
         return None
@@ -68,11 +74,11 @@ class Cards:
 
     @property
     def history(self) -> str:
-        return "\n".join(str(card.value) for card in self.header.cards if card.keyword in ("HISTORY", "COMMENT"))
+        return "\n".join(str(line) for key in ("HISTORY", "COMMENT") for line in self.header.get(key, ()))
 
-    @property
+    @cached_property
     def lengths(self) -> dict[int, int]:
-        return {axis: self.header[f"NAXIS{axis}"] for axis in range(1, self.header["NAXIS"] + 1)}
+        return {axis: int(self.required(f"NAXIS{axis}")) for axis in range(1, int(self.required("NAXIS")) + 1)}
 
     def axis_type(self, axis: int) -> list[str]:
         """`RA---SIN` is ["RA", "SIN"], however many dashes it has."""
@@ -83,7 +89,7 @@ class Cards:
         spectral = next((axis for name, axis in names.items() if name.startswith(SPECTRAL)), None)
         for longitude, latitude in LONGITUDES.items():
             if longitude in names and latitude in names:
-                return Axes(spectral, names[latitude], names[longitude])
+                return Axes(spectral, names[latitude], names[longitude], names.get("STOKES"))
         raise UserError(
             f"its axes are {self.axis_names()}, with no pair of GLON and GLAT or of RA and DEC. "
             "Give a cube with Galactic or equatorial coordinates."

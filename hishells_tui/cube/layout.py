@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hishells_tui.cube.contents import Contents
 from hishells_tui.cube.grid import CHANNEL_KMS, PIXEL_ARCMIN, Grid, Span
 from hishells_tui.cube.projection import Projection
 from hishells_tui.cube.sampling import Sampling
@@ -16,7 +17,6 @@ MOST_STRETCH = 1.1  # of a CAR map's pixel width from its bottom to its top, bef
 MERCATOR_LIMIT_DEG = 80.0
 
 Box = tuple[slice, slice, slice]
-EVERYTHING = (slice(None),) * 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +27,39 @@ class Layout:
     def part(self, box: Box) -> "Layout":
         return Layout(self.grid.part(*box), tuple(s[cut] for s, cut in zip(self.samplings, box, strict=True)))
 
+    def in_channels(self, values: np.ndarray, cut: bool = False) -> np.ndarray:
+        """The mean in each channel of a value for each of the file's, or if `cut` for just those that are read."""
+        channels = self.samplings[0]
+        return channels.cells(values if cut else values[channels.span])
 
-def lay_out(projection: Projection, rows: int, columns: int, lsr_kms: np.ndarray, beam_arcmin: float | None) -> Layout:
+    def touching(self, chosen: np.ndarray, cut: bool = False) -> np.ndarray:
+        """The pixels that take anything from the chosen ones among the file's, or if `cut` among those read."""
+        _, rows, columns = self.samplings
+        return columns.cells(rows.cells(chosen if cut else chosen[rows.span, columns.span]), 1) > 0
+
+    def reach(self, contents: Contents, box: Box) -> tuple[Span, ...]:
+        """For `Grid.reach` of a box: the file's outermost centres, on the sides where the box does not cut them off."""
+        grid, (_, rows, columns) = self.grid, contents.shape
+        x, y = grid.projection.from_plane(*contents.projection.to_plane([0, columns - 1], [0, rows - 1]))
+        if grid.projection.code != contents.projection.code:
+            y = np.array([0, grid.shape[1] - 1])
+        channels, spans = grid.channel(contents.lsr_kms[np.isfinite(contents.gains)]), []
+        for centres, cut, length in zip((channels, y, x), box, grid.shape, strict=True):
+            cells = range(length)[cut]
+            low, high = float(centres.min()), float(centres.max())
+            low = low if cells.start == 0 or low > cells.start - 1 else cells.start
+            high = high if cells.stop == length or high < cells.stop else cells.stop - 1
+            spans.append((low - cells.start, high - cells.start))
+        return tuple(spans)
+
+
+def lay_out(contents: Contents) -> Layout:
     """Longitude falls with x and latitude rises with y, so a sky has one grid whichever way round it was saved."""
-    channels, first_kms, channel_kms = _channels(lsr_kms)
-    ys, xs, projection = _pixels(projection, rows, columns, beam_arcmin or PIXEL_ARCMIN)
-    width, height = projection.pixel_sides_arcmin((len(xs) - 1) / 2, (len(ys) - 1) / 2)
-    shape = (len(channels), len(ys), len(xs))
-    grid = Grid(shape, math.sqrt(width * height), channel_kms, beam_arcmin, first_kms, projection)
+    beam_arcmin, (_, rows, columns) = contents.beam.arcmin if contents.beam else None, contents.shape
+    channels, first_kms, channel_kms = _channels(contents.lsr_kms)
+    ys, xs, projection = _pixels(contents.projection, rows, columns, beam_arcmin or PIXEL_ARCMIN)
+    pixel_arcmin = float(projection.pixel_arcmin((len(xs) - 1) / 2, (len(ys) - 1) / 2))
+    grid = Grid((len(channels), len(ys), len(xs)), pixel_arcmin, channel_kms, beam_arcmin, first_kms, projection)
     return Layout(grid, (channels, ys, xs))
 
 
@@ -92,27 +117,3 @@ def _mercator(
     ys = Sampling(projection.from_plane(0, np.degrees(centres))[1], widths, len(latitudes))
     pixel = (float(projection.to_plane(xs.centres[0], 0)[0]) / side, float(-heights[0] / side))
     return ys, xs, replace(projection, code="MER", reference_pixel=pixel, matrix_deg=(-side, 0.0, 0.0, side))
-
-
-def reach(
-    projection: Projection, rows: int, columns: int, lsr_kms: np.ndarray, whole: Grid, box: Box
-) -> tuple[Span, ...]:
-    """For `Grid.reach` of a box of the grid: the file's outermost centres, on the sides that the box leaves uncut."""
-    spans = [np.sort(whole.channel(lsr_kms))[[0, -1]]]
-    if whole.projection.code == projection.code:
-        x, y = whole.projection.from_plane(*projection.to_plane([0, columns - 1], [0, rows - 1]))
-    else:
-        x = whole.projection.from_plane(*projection.to_plane([0, columns - 1], 0))[0]
-        y = np.array([0, whole.shape[1] - 1])
-    spans += [np.sort(y), np.sort(x)]
-    reached = []
-    for (low, high), cut, length in zip(spans, box, whole.shape, strict=True):
-        cells = range(length)[cut]
-        low, high = low - cells.start, high - cells.start
-        reached.append(
-            (
-                float(low) if low > -1 or not cells.start else 0.0,
-                float(high) if high < len(cells) or cells.stop == length else len(cells) - 1.0,
-            )
-        )
-    return tuple(reached)

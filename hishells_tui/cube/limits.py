@@ -28,10 +28,10 @@ def channels_within(grid: Grid, usable: np.ndarray, options: ReadOptions) -> sli
     return _bounding(wanted)
 
 
-def pixels_within(grid: Grid, options: ReadOptions) -> tuple[slice, slice, np.ndarray | None]:
+def pixels_within(grid: Grid, options: ReadOptions) -> tuple[slice, slice, np.ndarray]:
     """The rows and columns that hold the limits, and which pixels of the whole grid are outside them."""
     if not options.l_deg and not options.b_deg:
-        return slice(None), slice(None), None
+        return slice(None), slice(None), np.array(False)
     (west, east), (south, north) = options.l_deg or (0, 360), options.b_deg or (-90, 90)
     _, rows, columns = grid.shape
     inside = np.empty((rows, columns), bool)
@@ -41,11 +41,11 @@ def pixels_within(grid: Grid, options: ReadOptions) -> tuple[slice, slice, np.nd
             within_longitudes(l_deg, west - HAIR, east + HAIR) & (south - HAIR <= b_deg) & (b_deg <= north + HAIR)
         )
     if not inside.any():
-        sky = "l {l_min_deg:.2f}° to {l_max_deg:.2f}°, b {b_min_deg:+.2f}° to {b_max_deg:+.2f}°".format(
+        sky = "l {l_min_deg:.2f} to {l_max_deg:.2f} deg, b {b_min_deg:+.2f} to {b_max_deg:+.2f} deg".format(
             **grid.footprint()
         )
         raise OutsideLimits(f"it covers {sky}, with no pixel inside the limits given with --l and --b.")
-    return _bounding(inside.any(1)), _bounding(inside.any(0)), ~inside
+    return _bounding(inside.max(1)), _bounding(inside.max(0)), ~inside
 
 
 def _bounding(wanted: np.ndarray) -> slice:

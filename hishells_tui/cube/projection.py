@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hishells_tui.cube.sphere import ICRS_TO_GALACTIC, Pair, rotate, separation_arcmin, wrap
+from hishells_tui.cube.sphere import ICRS_TO_GALACTIC, Pair, rotate, separation_arcmin, unit_vector, wrap
 
 _WCSLIB = Lock()  # wcslib writes to its structures as it computes
 
@@ -77,13 +77,29 @@ class Projection:
             first, second = getattr(_wcs(self), method)(*np.broadcast_arrays(first, second), 0)
         return np.asarray(first)[()], np.asarray(second)[()]
 
-    def pixel_sides_arcmin(self, x: ArrayLike, y: ArrayLike) -> Pair:
-        """The width and height on the sky of the pixel at a place."""
+    def _pixel_edges(self, x: ArrayLike, y: ArrayLike) -> Pair:
+        """Two sides of the pixel at a place, as vectors in arcminutes."""
         x, y, step = np.asarray(x), np.asarray(y), 0.01
-        return (
-            separation_arcmin(*self.to_galactic(x - step, y), *self.to_galactic(x + step, y)) / (2 * step),
-            separation_arcmin(*self.to_galactic(x, y - step), *self.to_galactic(x, y + step)) / (2 * step),
-        )
+
+        def edge(dx: float, dy: float) -> np.ndarray:
+            change = unit_vector(*self.to_galactic(x + dx, y + dy)) - unit_vector(*self.to_galactic(x - dx, y - dy))
+            return 60 * np.degrees(change) / (2 * step)
+
+        return edge(step, 0), edge(0, step)
+
+    def pixel_sides_arcmin(self, x: ArrayLike, y: ArrayLike) -> Pair:
+        across, up = self._pixel_edges(x, y)
+        return np.linalg.norm(across, axis=-1), np.linalg.norm(up, axis=-1)
+
+    def pixel_arcmin(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
+        """The side of a square with the pixel's area."""
+        return np.sqrt(np.linalg.norm(np.cross(*self._pixel_edges(x, y)), axis=-1))
+
+    def elongation(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
+        """The axis ratio that a small circle on the sky has in pixels."""
+        width, height = self.pixel_sides_arcmin(x, y)
+        half_sum = (width**2 + height**2) / (2 * self.pixel_arcmin(x, y) ** 2 + 1e-30)  # of the ratio and its inverse
+        return half_sum + np.sqrt(np.maximum(half_sum**2 - 1, 0))
 
     def resampled(self, first: tuple[float, float], step: tuple[float, float] = (1, 1)) -> "Projection":
         """The projection whose pixel (0, 0) is this one's `first`, and whose pixels are `step` of these."""

@@ -89,7 +89,10 @@ class Sampling:
 
 def add_bins(values: np.ndarray, size: int, axis: int) -> np.ndarray:
     """The float32 sums of each `size` neighbours along an axis."""
-    total = values[_along(axis, slice(0, None, size))].astype(np.float32)
-    for first in range(1, size):
-        total += values[_along(axis, slice(first, None, size))]
+    if size == 1:
+        return values.astype(np.float32, copy=False)
+    first, second, *others = (values[_along(axis, slice(start, None, size))] for start in range(size))
+    total = np.add(first, second, dtype=np.float32)
+    for other in others:
+        total += other
     return total

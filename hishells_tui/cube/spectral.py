@@ -21,8 +21,8 @@ CO_HZ = (115.271e9, 110.201e9, 109.782e9)  # CO, 13CO and C18O, J = 1-0
 
 # The velocity of each frame through the kinematic LSR, as (U, V, W) in km/s.
 SUN_KMS = np.array([10.27, 15.32, 7.74])
-MOTIONS_KMS = {"lsr": np.zeros(3), "lsrd": SUN_KMS - (9, 12, 7), "barycentric": SUN_KMS}
-FRAMES = {"LSRD": "lsrd", "LSD": "lsrd", "LSR": "lsr", "HEL": "barycentric", "BAR": "barycentric"}
+MOTIONS_KMS = {"LSR": np.zeros(3), "dynamical LSR": SUN_KMS - (9, 12, 7), "barycentric": SUN_KMS}
+FRAMES = {"LSRD": "dynamical LSR", "LSD": "dynamical LSR", "LSR": "LSR", "HEL": "barycentric", "BAR": "barycentric"}
 FRAMES |= {"TOP": "topocentric", "OBS": "topocentric", "GEO": "geocentric", "GAL": "galactocentric"}
 FRAMES |= {"SOU": "source", "CMB": "CMB", "LOCALGRP": "Local Group"}
 VELREF_FRAMES = dict(enumerate(("LSR", "HEL", "OBS", "LSD", "GEO", "SOU", "GAL"), 1))
@@ -38,6 +38,10 @@ class Spectrum:
     frame: str
     convention: str
 
+    @property
+    def channel_kms(self) -> float:
+        return float(np.ptp(self.radio_kms)) / (len(self.radio_kms) - 1)
+
     def to_lsr_kms(self, l_deg: ArrayLike, b_deg: ArrayLike) -> np.ndarray:
         """What to add to the file's velocities in a direction."""
         return unit_vector(l_deg, b_deg) @ MOTIONS_KMS[self.frame]
@@ -48,15 +52,12 @@ def read_spectrum(cards: Cards, axis: int, options: ReadOptions) -> Spectrum:
     suffix = "-".join(suffixes)
     if re.search("LOG|TAB|GR[IA]|[WVA]2", suffix):
         raise UserError(f"its {name}-{suffix} channels are not evenly spaced. Regrid it to even velocities.")
-    convention = _convention(cards, name)
+    convention = _convention(cards, name, suffix)
     reference, step = cards.required(f"CRVAL{axis}"), cards.matrix((axis,)).item()
     offsets = step * (np.arange(1, cards.lengths[axis] + 1) - cards.required(f"CRPIX{axis}"))
     scale = _unit(cards, axis, convention, reference + offsets, options)
     reference, offsets = scale * reference, scale * offsets
-    if convention == "frequency":
-        _check_line(cards, float(np.median(reference + offsets)))
-    else:
-        _check_line(cards, None)
+    _check_line(cards, float(np.median(reference + offsets)) if convention == "frequency" else None)
     with np.errstate(all="ignore"):
         if name == "FELO" or suffix.startswith("F2"):  # even in frequency, with the step given at the reference
             below, centre, above = _to_radio(reference + scale * step * np.array([-0.5, 0, 0.5]), convention)
@@ -69,14 +70,18 @@ def read_spectrum(cards: Cards, axis: int, options: ReadOptions) -> Spectrum:
     return Spectrum(radio_kms, _frame(cards, axis, options.frame), convention)
 
 
-def _convention(cards: Cards, name: str) -> str:
+def _convention(cards: Cards, name: str, suffix: str) -> str:
     named = {"FREQ": "frequency", "WAVE": "wavelength", "ZOPT": "redshift"}
     named |= {"VOPT": "optical velocity", "FELO": "optical velocity", "VRAD": "radio velocity"}
     if name[:4] in named:
         return named[name[:4]]
-    if cards.text("VELDEF").startswith("OPT") or 0 < (cards.number("VELREF") or 0) < 256:
-        return "optical velocity"
-    return "relativistic velocity" if cards.text("VELDEF").startswith("REL") else "radio velocity"
+    defined = {"RAD": "radio", "OPT": "optical", "REL": "relativistic"}.get(cards.text("VELDEF")[:3])
+    if code := cards.number("VELREF"):
+        defined = defined or ("radio" if code >= 256 else "optical")
+    if not defined:
+        defined = "optical" if suffix.startswith("HEL") else "radio"
+        cards.assume(f"The header does not say how velocity is defined: the {defined} convention is used.")
+    return f"{defined} velocity"
 
 
 def _to_radio(values: ArrayLike, convention: str) -> np.ndarray:
@@ -136,7 +141,7 @@ def _check_line(cards: Cards, band_hz: float | None) -> None:
     wavelength_m = cards.number("RESTWAV")
     rest = hertz("RESTFRQ", "RESTFREQ", "FREQ0") or (1000 * LIGHT_KMS / wavelength_m if wavelength_m else None)
     tuned = band_hz or hertz("OBSFREQ")
-    # H166α, the nearest other line, is 0.3% away.
+    # H166 alpha, the nearest other line, is 0.3% away.
     other = rest if rest and abs(rest / HI_HZ - 1) > 1e-3 else None
     other = other or (tuned if tuned and not 0.8 < tuned / HI_HZ < 1.05 else None)
     if other:
@@ -192,13 +197,16 @@ def _frame(cards: Cards, axis: int, given: str | None) -> str:
         return named(given.upper())[0]
     ask = "Give it with --frame lsr or --frame barycentric."
     stated = named(cards.text("SPECSYS"), cards.text(f"CTYPE{axis}"))
-    if len(set(stated)) > 1 and set(stated) != {"lsr", "lsrd"}:
+    if len(set(stated)) > 1 and set(stated) != {"LSR", "dynamical LSR"}:
         raise UserError(f"SPECSYS says that the frame is {stated[0]}, and CTYPE{axis} that it is {stated[1]}. {ask}")
+    if not stated and cards.number("VELREF") and cards.text(f"CTYPE{axis}").startswith("FREQ"):
+        cards.assume("The frequencies are taken to be in the frame that VELREF names, and not the telescope's.")
     stated += named(VELREF_FRAMES.get(int(cards.number("VELREF") or 0) % 256, ""))
     stated += named(*map(cards.text, ("VELDEF", "VELFRAME", "VFRAME")))
     stated += named(*(key for key in ("VELO-LSR", "VELO-HEL") if cards.text(key)))  # GILDAS
     if not stated:
-        raise UserError(f"the header gives no velocity frame. {ask}")
+        cards.questions.append(f"the header gives no velocity frame. {ask}")
+        return "LSR"
     if stated[0] not in MOTIONS_KMS:
         raise UserError(
             f"its velocities are in the {stated[0]} frame. Regrid it to the LSR, "

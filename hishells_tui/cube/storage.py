@@ -18,7 +18,7 @@ BLOCK = 2880
 TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 MOST_HEADER_BYTES = 1 << 25
 MOST_EXTENSIONS = 1000
-MOST_VOXELS = 2 * 10**12  # over a thousand times the all-sky HI4PI cube's sky at the CGPS's depth
+MOST_VOXELS = 2 * 10**12  # the whole CGPS as one cube would be 3e10
 MOST_ALONG_AN_AXIS = 10**6
 TILE_SLAB_BYTES = 1 << 24
 
@@ -42,7 +42,7 @@ class Image:
 
     @property
     def dtype(self) -> np.dtype:
-        return np.dtype(TYPES[self.header["BITPIX"]])
+        return np.dtype(TYPES[int(Cards(self.header).required("BITPIX"))])
 
     def beams_arcsec(self, channels: int, stokes: int) -> np.ndarray | None:
         """[channel, major or minor] from the table that CASA and MIRIAD write, if it has a row for each channel."""
@@ -126,13 +126,15 @@ def _open(path: Path, is_gzipped: bool) -> Any:
 
 
 @contextmanager
-def _damage_named(*others: type[Exception]) -> Iterator[None]:
-    """astropy's table and tile readers raise all kinds of error on a damaged file: pass those as `others`."""
+def _damage_named(
+    damage: tuple[type[Exception], ...] | type[Exception] = (zlib.error, gzip.BadGzipFile),
+) -> Iterator[None]:
+    """astropy's table and tile readers raise all kinds of error on a damaged file: with them, pass `Exception`."""
     try:
         yield
     except EOFError as error:
         raise UserError("the file is truncated. Copy or download it again.") from error
-    except (zlib.error, gzip.BadGzipFile, *others) as error:
+    except damage as error:
         raise UserError(f"the file is damaged ({error}). Copy or download it again.") from error
 
 
@@ -213,14 +215,14 @@ def _data_bytes(header: Any) -> int:
         raise UserError("its header has no valid BITPIX. The file is damaged: copy or download it again.")
     if cards.text("XTENSION") in ("", "IMAGE"):
         _check_size(shape)
-    heap = max(0, cards.number("PCOUNT") or 0)
-    return int(min(abs(bits or 0) // 8 * (math.prod(shape) + heap), 2**42 * 4)) if shape else 0
+    size = abs(bits or 0) // 8 * (math.prod(shape) + max(0, cards.number("PCOUNT") or 0)) if shape else 0
+    return int(min(size, 8 * MOST_VOXELS))  # so that a damaged table's size can still be sought
 
 
 def _check_size(shape: tuple[int, ...]) -> None:
     if math.prod(shape) > MOST_VOXELS or max(shape, default=0) > MOST_ALONG_AN_AXIS:
         raise UserError(
-            f"its header claims {' × '.join(map(str, shape[::-1]))} voxels, and the limit is {MOST_VOXELS:,} "
+            f"its header claims {' x '.join(map(str, shape[::-1]))} voxels, and the limit is {MOST_VOXELS:,} "
             f"in all and {MOST_ALONG_AN_AXIS:,} along an axis. If that is its true size, cut it into parts."
         )
 

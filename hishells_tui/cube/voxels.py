@@ -34,7 +34,7 @@ class DiskArray:
         values = np.empty([len(indices) for indices in box], np.float32)
         if values.size:
             channels, rows, columns = (slice(i.start, i.stop if i.stop >= 0 else None, i.step) for i in box)
-            step = max(1, MAPPED_BYTES // (4 * len(box[1]) * self.shape[2]))
+            step = max(1, MAPPED_BYTES // (4 * (abs(box[1][-1] - box[1][0]) + 1) * self.shape[2]))
             with self.path.open("rb") as file:
                 for first in range(0, len(values), step):
                     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as pages:

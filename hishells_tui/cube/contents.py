@@ -1,0 +1,150 @@
+"""What a file holds, as its header tells it, if that is an HI cube."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hishells_tui.cube.brightness import Beam, read_beam, read_gain
+from hishells_tui.cube.celestial import read_projection
+from hishells_tui.cube.header import Axes, Cards
+from hishells_tui.cube.options import ReadOptions
+from hishells_tui.cube.projection import Projection
+from hishells_tui.cube.spectral import LIGHT_KMS, Spectrum, read_spectrum
+from hishells_tui.cube.storage import Image, find_image
+from hishells_tui.errors import UserError
+
+MOST_PIXELS = 10**9  # in a channel
+INTENSITIES = {1: "I", -1: "RR", -2: "LL", -5: "XX", -6: "YY"}  # the HI line is not polarised
+RUN = r"\d{1,7}(?:\s?(?:-|to|through)\s?\d{1,7})?"
+BAD_CHANNELS = rf"\bchannels? ({RUN}(?:(?:, ?|,? and | ?& ?){RUN})*) (?:are|is) (?:contaminated|corrupt|blank|bad\b)"
+
+
+@dataclass(frozen=True)
+class Source:
+    """The axes of an image that are read, and how its stored values are scaled."""
+
+    image: Image
+    axes: tuple[int, ...]  # the spectral, latitude and longitude axes, as numpy counts them
+    corner: tuple[int, ...]  # the index along every other axis, such as Stokes
+    scale: float
+    zero: float
+    blank: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    cards: Cards
+    source: Source
+    shape: tuple[int, ...]  # channels, rows, columns
+    projection: Projection
+    spectrum: Spectrum
+    step_kms: float  # from the file's frame to the LSR, at the middle of the map
+    beam: Beam | None
+    unit: str
+    gains: np.ndarray  # kelvin per unit of the file in each channel, or NaN where the header rules it out
+
+    @property
+    def lsr_kms(self) -> np.ndarray:
+        return self.spectrum.radio_kms + self.step_kms
+
+
+@contextmanager
+def errors_naming(path: Path) -> Iterator[None]:
+    """Put the file's name before any message, and drop astropy's remarks on untidy cards."""
+    from astropy.utils.exceptions import AstropyWarning
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=AstropyWarning):
+            yield
+    except UserError as error:
+        raise type(error)(f"{path}: {error}") from error
+    except OSError as error:
+        if error.filename != str(path):
+            raise
+        raise UserError(f"{path}: the file cannot be read: {error.strerror}.") from error
+
+
+def read_contents(path: Path, options: ReadOptions) -> Contents:
+    image = find_image(path)
+    cards = Cards(image.header)
+    axes, spectral = _cube_axes(cards)
+    channels, rows, columns = (cards.lengths[axis] for axis in (spectral, axes.latitude, axes.longitude))
+    stokes = _stokes_plane(cards)
+    source = read_source(image, cards, (spectral, axes.latitude, axes.longitude), stokes)
+    projection = read_projection(cards, axes, options.car)
+    centre = ((columns - 1) / 2, (rows - 1) / 2)
+    spectrum = read_spectrum(cards, spectral, options)
+    table = None if options.beam_arcsec else image.beams_arcsec(channels, stokes)
+    pixel_arcsec = 60 * float(projection.pixel_arcmin(*centre))
+    beam = read_beam(cards, table, pixel_arcsec, options)
+    gain, is_flux = read_gain(cards, beam, pixel_arcsec, options.unit)
+    if cards.questions:
+        first, *others = cards.questions
+        raise UserError(" Also, ".join([first, *others]))
+    gains = gain / (1 - spectrum.radio_kms / LIGHT_KMS) ** (2 if is_flux else 0)
+    gains[_named_channels(cards, channels)] = np.nan
+    step_kms = float(spectrum.to_lsr_kms(*projection.to_galactic(*centre)))
+    unit = options.unit or cards.written("BUNIT")
+    return Contents(cards, source, (channels, rows, columns), projection, spectrum, step_kms, beam, unit, gains)
+
+
+def _cube_axes(cards: Cards) -> tuple[Axes, int]:
+    labels = " ".join(map(cards.text, ("ADC_QUAL", "BTYPE", "BUNIT", "EXTNAME")))
+    if re.search(r"WGHT|WEIGHTS?\b|\bWHT\b", labels):
+        raise UserError("this is a weight map. Give the HI cube, and this file with --weights.")
+    axes = cards.axes()
+    if axes.spectral is not None and cards.lengths[axes.spectral] > 1:
+        return axes, axes.spectral
+    if all(n == 1 for axis, n in cards.lengths.items() if axis not in (axes.latitude, axes.longitude, axes.stokes)):
+        raise UserError("this is one image, such as a continuum or moment map, with no velocities. Give an HI cube.")
+    raise UserError(f"its axes are {cards.axis_names()}: none is a velocity or a frequency. Correct its CTYPE cards.")
+
+
+def _stokes_plane(cards: Cards) -> int:
+    """The index of total intensity along the Stokes axis."""
+    if (axis := cards.axes().stokes) is None or not (first := cards.number(f"CRVAL{axis}")):
+        return 0
+    pixel, step = cards.number(f"CRPIX{axis}") or 1, cards.number(f"CDELT{axis}", f"CD{axis}_{axis}") or 1
+    codes = [round(first + step * (plane + 1 - pixel)) for plane in range(cards.lengths[axis])]
+    for code, name in INTENSITIES.items():
+        if code in codes:
+            if len(codes) > 1:
+                cards.assume(f"Of the {len(codes)} polarisations, {name} is read.")
+            return codes.index(code)
+    raise UserError("it holds polarised emission (Stokes Q, U or V) and no Stokes I. Give the Stokes I cube.")
+
+
+def read_source(image: Image, cards: Cards, axes: tuple[int, ...], stokes: int) -> Source:
+    """`axes` are FITS numbers, ending with the latitude's and the longitude's."""
+    lengths, stokes_axis = cards.lengths, cards.axes().stokes
+    for axis, length in lengths.items():
+        if length > 1 and axis not in (*axes, stokes_axis):
+            name = cards.text(f"CTYPE{axis}") or "unnamed"
+            raise UserError(f"its axis {axis} ({name}) has {length} planes. Save the one to search as its own file.")
+    if (pixels := lengths[axes[-2]] * lengths[axes[-1]]) > MOST_PIXELS:
+        raise UserError(f"it has {pixels:,} pixels a channel, and the limit is {MOST_PIXELS:,}. Cut it into parts.")
+    corner = tuple(stokes if axis == stokes_axis else 0 for axis in reversed(lengths))
+    scale, zero = cards.number("BSCALE") or 1.0, cards.number("BZERO") or 0.0
+    if not (1e-20 < abs(scale) < 1e12 and abs(zero) < 1e20):
+        raise UserError(f"its BSCALE and BZERO, {scale:g} and {zero:g}, give no brightness. Correct those cards.")
+    blank = cards.number("BLANK") if image.dtype.kind != "f" else None
+    return Source(image, tuple(len(corner) - axis for axis in axes), corner, scale, zero, blank)
+
+
+def _named_channels(cards: Cards, count: int) -> np.ndarray:
+    """Which channels a sentence such as the CGPS's "Channels 1-18 and 272 are contaminated" names."""
+    named = np.zeros(count, bool)
+    lists = ", ".join(re.findall(BAD_CHANNELS, " ".join(cards.history.lower().split())))
+    runs = [[int(end) for end in re.findall(r"\d+", run)] for run in re.findall(RUN, lists)]
+    if any(max(run) > count for run in runs):
+        cards.assume(f"HISTORY rules out channels {lists} of a larger cube, which cannot be placed in this one.")
+    elif runs:
+        cards.assume(f"HISTORY says that channels {lists} are blank or hold artefacts: they are left out.")
+        for run in runs:
+            named[max(0, run[0] - 1) : run[-1]] = True
+    return named
