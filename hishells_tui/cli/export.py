@@ -34,7 +34,7 @@ FILE, FOLDER = click.Path(dir_okay=False, path_type=Path), click.Path(file_okay=
 @click.option("--scores", type=FILE, help="Write the score cube of the run that --run names, as FITS.")
 @click.option("--overwrite", is_flag=True, help="Replace files that exist.")
 @options.filter_options
-@click.option("--limit", type=click.IntRange(0, 2**62), metavar="N", help="Only the first N shells.")
+@click.option("--limit", type=click.IntRange(0, 10**9), metavar="N", help="Only the first N shells.")
 @options.catalog_option
 def export(
     table: Path | None,
@@ -132,7 +132,7 @@ def _write_table(
             from hishells_tui.render.table import csv_lines
 
             rows = (row for batch in shells.to_batches(1000) for row in batch.to_pylist())
-            file.writelines(f"{line}\n".encode() for line in csv_lines(shells.column_names, rows))  # type: ignore[arg-type]
+            file.writelines(f"{line}\n".encode() for line in csv_lines(shells.column_names, rows))
         else:
             from hishells_tui.export.tables import table_bytes
 

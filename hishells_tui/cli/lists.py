@@ -49,13 +49,14 @@ def file_options(command: options.Command) -> options.Command:
         click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path)),
     ):
         command = option(command)
-    return options.catalog_option(command)
+    return command
 
 
 @lists.command()
 @click.option("--kind", type=click.Choice(KINDS, case_sensitive=False), required=True, help="What its objects are.")
-@click.option("--replace", is_flag=True, help="Replace a list of the same name.")
 @file_options
+@click.option("--replace", is_flag=True, help="Replace a list of the same name.")
+@options.catalog_option
 def add(
     file: Path,
     name: str | None,
@@ -85,6 +86,7 @@ def add(
 
 @lists.command()
 @file_options
+@options.catalog_option
 @click.pass_context
 def replace(context: click.Context, /, **given: Any) -> None:
     """Import a new edition of a list, of the same kind.

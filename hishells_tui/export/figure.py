@@ -34,7 +34,7 @@ STYLE = {
 KMS = "km s$^{-1}$"
 MODEL: dict[str, Any] = {"fill": False, "edgecolor": "black", "linestyle": (0, (4, 3)), "linewidth": 0.7}
 HALO = [withStroke(linewidth=2, foreground="white")]
-CONTOUR_COLOUR, MATCH_COLOUR = "#00a060", "#d55e00"
+CONTOUR_COLOUR, MATCH_COLOUR, BLANK_ON_GREY = "#00a060", "#d55e00", "#f3ead3"
 MOST_MATCHES = 5
 EXCESS = r"$T_\mathrm{B}$ less surroundings (K)"
 
@@ -122,7 +122,9 @@ def _draw_mean_map(figure: Figure, shell: Row, views: Views) -> Any:
     """Its data coordinates are the pixels of `views.grid`."""
     axes: Any = figure.add_axes((0.1, 0.07, 0.385, 0.295), projection=WCS(views.grid.header()).celestial)
     low, high = _limits(views.mean_k)
-    shown = axes.imshow(views.mean_k, cmap="gray_r", vmin=low, vmax=high)
+    shown = axes.imshow(
+        views.mean_k, cmap=mpl.colormaps["gray_r"].with_extremes(bad=BLANK_ON_GREY), vmin=low, vmax=high
+    )
     axes.set_autoscale_on(False)
     pixels, pixel_arcmin = len(views.mean_k), views.grid.pixel_arcmin
     wall = axes.add_patch(_outline(shell, ((pixels - 1) / 2,) * 2, shell["radius_arcmin"] / pixel_arcmin))

@@ -1,6 +1,6 @@
 """A machine-readable table, as the CDS and the AAS journals take it.
 
-astropy's writer is not used: it has no place for a title or notes, and fails on columns that are all empty.
+astropy's writer is not used, because it has no place for the provenance.
 """
 
 import textwrap

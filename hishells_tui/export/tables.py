@@ -1,12 +1,13 @@
 """The table formats that describe their columns. CSV is what `query` prints."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from astropy.io import fits, votable
 from astropy.table import Table
+from astropy.table.meta import get_yaml_from_table
 
 from hishells_tui.catalog.tables import to_astropy
 from hishells_tui.export.files import ascii_line
@@ -36,24 +37,15 @@ def table_bytes(selection: Selection, format: str) -> bytes:
             _fits(selection).writeto(file, checksum=True)
         case "votable":
             _votable(selection).to_xml(file)
-        case "ecsv":
-            table, text = _astropy(selection.shells, _one_line, flags_as_numbers=False), io.StringIO()
-            table.meta["provenance"] = selection.provenance
-            table.write(text, format="ascii.ecsv")
-            file.write(text.getvalue().encode())
-        case "mrt" | "ds9":
-            lines = (
-                mrt_lines(_astropy(selection.shells, ascii_line), selection.provenance)
-                if format == "mrt"
-                else region_lines(selection)
-            )
+        case _:
+            lines = {"ecsv": _ecsv_lines, "mrt": _mrt_lines, "ds9": region_lines}[format](selection)
             file.writelines(f"{line}\n".encode() for line in lines)
     return file.getvalue()
 
 
 def _one_line(text: str) -> str:
     """Neither XML nor a line of ECSV can hold every control character."""
-    return "".join(c if c.isprintable() else ascii_line(c) for c in text)
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii_line(c) for c in text)
 
 
 def _astropy(shells: pa.Table, spell: Callable[[str], str], flags_as_numbers: bool = True) -> Table:
@@ -73,16 +65,35 @@ def _astropy(shells: pa.Table, spell: Callable[[str], str], flags_as_numbers: bo
     return table
 
 
-def _for_parquet(selection: Selection) -> pa.Table:
-    """astropy looks for units in a header like ECSV's, and for the length of each text column."""
-    from astropy.table.meta import get_yaml_from_table
-
+def _header_only(selection: Selection) -> Table:
     empty = _astropy(selection.shells[:0], str, flags_as_numbers=False)
     empty.meta["provenance"] = selection.provenance
+    return empty
+
+
+def _ecsv_lines(selection: Selection) -> Iterator[str]:
+    """astropy writes the header. It is ten times slower than this at rows with gaps."""
+
+    def cell(value: object) -> str:
+        return '"' + _one_line(value or "").replace('"', '""') + '"' if isinstance(value, str | None) else str(value)
+
+    _header_only(selection).write(header := io.StringIO(), format="ascii.ecsv")
+    yield header.getvalue().rstrip()
+    for batch in selection.shells.to_batches(1000):
+        yield from map(" ".join, zip(*(map(cell, column.to_pylist()) for column in batch.columns), strict=True))
+
+
+def _mrt_lines(selection: Selection) -> Iterator[str]:
+    return mrt_lines(_astropy(selection.shells, ascii_line), selection.provenance)
+
+
+def _for_parquet(selection: Selection) -> pa.Table:
+    """astropy looks for units in a header like ECSV's, and for the length of each text column."""
+    empty = _header_only(selection)
     metadata = {"provenance": "\n".join(selection.provenance), "table_meta_yaml": "\n".join(get_yaml_from_table(empty))}
     for field, values in zip(selection.shells.schema, selection.shells.columns, strict=True):
         if pa.types.is_string(field.type):
-            metadata[f"table::len::{field.name}"] = str(max(map(len, values.drop_null().to_pylist()), default=1))
+            metadata[f"table::len::{field.name}"] = str(max(map(len, map(str, values.to_pylist())), default=1))
     return selection.shells.replace_schema_metadata(metadata)
 
 

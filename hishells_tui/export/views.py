@@ -53,7 +53,7 @@ def views_of(shell: Row, stamp: Stamp) -> Views:
     offsets_kms = np.abs(velocities_kms - shell["v_lsr_kms"])
     v_exp_kms = shell["v_exp_kms"] or 0
     middle_channels = offsets_kms <= max(v_exp_kms / 2, offsets_kms.min())
-    step = max(1, round(2.6 * v_exp_kms / PANELS / grid.channel_kms))  # the panels reach a little past the caps
+    step = max(1, round(2.6 * v_exp_kms / PANELS / grid.channel_kms))  # so that the panels reach about to the caps
     starts = round(float(grid.channel(shell["v_lsr_kms"])) + 0.5 - step * PANELS / 2) + step * np.arange(PANELS)
     groups = [slice(start, start + step) for start in starts if 0 <= start <= len(cube_k) - step]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a mean of blanks is blank

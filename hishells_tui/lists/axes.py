@@ -10,8 +10,8 @@ from hishells_tui.lists.choices import POSITION_ROLES, Choices
 from hishells_tui.lists.sheet import Column, Sheet
 
 KEYS = {
-    "ra": r"(\w*coord)?(ra|rightascension|alpha|α)(deg|degrees|h|hms|hours|rad|cen|center|centre)?",
-    "dec": r"(\w*coord)?(de|dec|decl|declination|delta|δ)(deg|degrees|d|dms|rad|cen|center|centre)?",
+    "ra": r"(\w*coord)?(ra|rightascension|alpha|α)(j|jd|deg|degrees|h|hms|hours|rad|cen|center|centre)?",
+    "dec": r"(\w*coord)?(de|dec|decl|declination|delta|δ)(j|jd|deg|degrees|d|dms|rad|cen|center|centre)?",
     "l": r"(g|gal|galactic)?(l|ℓ|lon|long|longitude)(ii|deg|0|gal|cen|center|centre)?|glon[cde]",
     "b": r"(g|gal|galactic)?(b|lat|latitude)(ii|deg|0|gal|cen|center|centre)?|glat[cde]",
     "lb": r"lb|glonglat|(gal|galactic)(coord\w*|pos|position)?|(coord\w*|position)(gal|galactic|lb)",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 from hishells_tui.errors import UserError
 from hishells_tui.lists.sheet import SPELLINGS, Column, Sheet, unit_named
@@ -59,8 +60,8 @@ class Report:
     def take(self, role: str, columns: Iterable[Column], how: str = "") -> None:
         self.taken.append((role, ", ".join(dict.fromkeys(column.label for column in columns)), how))
 
-    def note_rows(self, names: Sequence[str], what: str) -> None:
-        if len(names):
+    def note_rows(self, all_names: Iterable[str], chosen: Iterable[object], what: str) -> None:
+        if names := list(compress(all_names, chosen)):
             self.notes.append(f"{len(names):,} {'row' if len(names) == 1 else 'rows'} {what}: {some(names)}")
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from hishells_tui.errors import UserError
 from hishells_tui.lists.sheet import Column, Sheet, unit_named
@@ -70,14 +71,15 @@ def _find_header(lines: list[str], is_header: Callable[[Sheet], bool]) -> tuple[
 
 def _separated_rows(lines: list[str], separator: str) -> Rows:
     """Quotes enclose values, unless they do not pair up: then they are seconds of arc."""
-    lines = ["" if line.startswith("#") and not re.match(r"#\d", line) else line for line in lines]
 
-    def parse(quoting: int) -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting)  # type: ignore[arg-type]
-        for cells in reader:
+    def parse(quoting: Any) -> Iterator[tuple[int, list[str]]]:
+        for cells in (
+            reader := csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting)
+        ):
             if any(cell.count(separator) >= len(cells) - 1 for cell in cells if "\n" in cell):
                 raise csv.Error("a quote has swallowed a row")
-            yield reader.line_num, [cell.strip() for cell in cells]
+            if cells and not re.match(r"#(?!\d)", cells[0]):
+                yield reader.line_num, [cell.strip() for cell in cells]
 
     try:
         return list(parse(csv.QUOTE_MINIMAL))

@@ -168,12 +168,9 @@ class Measures:
                     float(m[1]) * scales.get(unit_named(u) or "", math.nan) for m, u in zip(matches, units, strict=True)
                 ]
                 numbers[row] = sides[0] if len(sides) == 1 else math.sqrt(abs(sides[0] * sides[1]))
-        unread = [
-            f"{self.names[row]} ({value})"
-            for row, value in enumerate(column.values)
-            if value and not np.isfinite(numbers[row])
-        ]
-        self.report.note_rows(unread, f"whose {column.label} is not one number, left empty")
+        shown = (f"{name} ({value})" for name, value in zip(self.names, column.values, strict=True))
+        unread = ~np.isfinite(numbers) & list(map(bool, column.values))
+        self.report.note_rows(shown, unread, f"whose {column.label} is not one number, left empty")
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
     def _refuse_grouping(self, column: Column) -> None:

@@ -1,6 +1,7 @@
 """A list's file as the table that the catalog stores."""
 
 import re
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,7 @@ PREFIXES = ("wr", "gs", "gsh", "rcw", "sh2", "hd")  # columns that hold the rest
 def read_list(path: Path, choices: Choices) -> tuple[pa.Table, Report]:
     try:
         return parse_list(read_bytes(path), choices, path)
-    except (UserError, EOFError) as error:
+    except (UserError, EOFError, zlib.error) as error:
         raise UserError(f"{path}: {error}") from error
 
 
@@ -52,7 +53,7 @@ def parse_list(data: bytes, choices: Choices, path: Path | None = None) -> tuple
         "v_exp_kms": measures.v_exp_kms(),
     }
     placed = np.isfinite(l_deg)
-    report.note_rows(np.array(called)[~placed].tolist(), "without a position, left out")
+    report.note_rows(called, ~placed, "without a position, left out")
     if cut_at(data, len(sheet)):
         report.notes.append(
             f"VizieR cut this table at {len(sheet)} rows. Download it again with the maximum unlimited."

@@ -56,7 +56,7 @@ def read_positions(
                 )
         elif (gaps := np.isnan(lb_deg[0]) & np.isfinite(other.lb_deg[0])).any():
             lb_deg[:, gaps] = other.lb_deg[:, gaps]
-            report.note_rows(np.array(names)[gaps].tolist(), f"placed by {_labels(other.axes)}")
+            report.note_rows(names, gaps, f"placed by {_labels(other.axes)}")
     _check_names(lb_deg, best, names, radius_arcmin, report, insist=not (chosen or choices.equinox))
     return lb_deg
 
@@ -156,7 +156,5 @@ def _check_names(
     unsigned = np.array([not text.startswith(("+", "-")) for text in found.axes.lat.values])
     mended = wrong & unsigned & (separation_arcmin(*found.mirrored_lb_deg, *named[:2]) <= allowed_arcmin)
     lb_deg[:, mended] = found.mirrored_lb_deg[:, mended]
-    report.note_rows(
-        np.array(names)[mended].tolist(), "whose position contradicts the name for want of a minus sign, now added"
-    )
-    report.note_rows(np.array(names)[wrong & ~mended].tolist(), "whose position contradicts the name, kept as given")
+    report.note_rows(names, mended, "whose position contradicts the name for want of a minus sign, now added")
+    report.note_rows(names, wrong & ~mended, "whose position contradicts the name, kept as given")

@@ -20,6 +20,7 @@ SPELLINGS = {
 }
 UNITS = {spelling: unit for unit, spellings in SPELLINGS.items() for spelling in spellings.split()}
 EQUINOX = re.compile(r"icrs|fk[45]|(?<![\d.])[bj]?(?:18\d[05]|19\d[05]|2000)(?:\.0)?(?!\d)", re.IGNORECASE)
+LONGEST_LABEL = 60  # that can name a role; whole lines are tried as labels in the search for a header
 PLAIN = {ord(dash): "-" for dash in "−–"} | {wide: chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)}
 BLANKS = frozenset(
     ["", "-", "--", "---", "–", "—", "~", "?", ".", "...", "…", "nan", "null", "none", "na", "n/a", "#n/a"]
@@ -41,6 +42,8 @@ class Column:
 
     @cached_property
     def _meaning(self) -> tuple[str, str | None]:
+        if len(self.label) > LONGEST_LABEL or not any(map(str.isalpha, self.label)):
+            return "", None
         text = re.sub(r"^(RAd|(?i:ra_d))\b", "ra_deg", self.label.translate(PLAIN)).lower()  # `Rad` is a radius
         text = re.sub(r"<br>|[(\[,]\s*[)\]]", " ", EQUINOX.sub("", text))
         for tail in re.finditer(r"(?:\bin\b|[\s_(\[/,])+|(?=[°'\"′″])", text):

@@ -10,6 +10,8 @@ from astropy.table import Table
 from astropy.wcs import WCS
 from regions import Regions
 
+from hishells_tui.lists.choices import Choices
+from hishells_tui.lists.objects import read_list
 from tests.catalog.builders import add_objects, add_run
 
 NOTE = '=1+1, "Mégantic"; <b>\n#\x1b[0m'
@@ -35,6 +37,7 @@ def test_astropy_reads_values_units_descriptions_and_gaps(export, ending):
     assert list(table["name"]) == ["GSH137.00-01.00-060", "GSH179.00-01.00-060"]
     assert table["v_lsr_kms"].quantity[0] == -60 * u.km / u.s
     assert table["explosion_energy_erg"].unit == u.erg
+    assert table["missing_k_kms_arcmin2"].unit == u.K * u.km / u.s * u.arcmin**2
     assert (table["verdict"][0], list(table["match_count"])) == ("shell", [2, 0])
     assert (table["matches"][0], table["match_separation_arcmin"][0]) == (
         "stars 2 (stars); stars 1 (stars)",
@@ -90,3 +93,12 @@ def test_an_unknown_ending_needs_a_format(export):
     assert "give --format" in export("shells.txt").stderr
     export("shells.txt", "--format", "mrt", "--limit", "1")
     assert len(Table.read("shells.txt", format="ascii.cds")) == 1
+
+
+@pytest.mark.parametrize("ending", [*READERS, "csv", "parquet"])
+def test_an_exported_table_imports_as_a_list_of_shells(export, catalog, ending):
+    export(f"shells.{ending}")
+    objects, report = read_list(Path(f"shells.{ending}"), Choices("shell"))
+    shell, exported = objects.drop_columns("original").to_pylist()[0], catalog.page()[0]
+    assert shell == pytest.approx({name: exported[name] for name in shell}, abs=1e-3)
+    assert not report.notes

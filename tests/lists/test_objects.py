@@ -257,3 +257,7 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
     (tmp_path / "big.gz").write_bytes(gzip.compress(b"0" * 2_000_000))
     with pytest.raises(UserError, match=r"big\.gz: it is over 1 MB"):
         read_list(tmp_path / "big.gz", Choices("other"))
+
+
+def test_a_quoted_line_that_starts_with_a_hash_is_no_comment():
+    assert first('name,note,l,b\nA,"one\n# two",3,4\n# a comment\n')["l_deg"] == 3
