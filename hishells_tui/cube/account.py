@@ -13,12 +13,12 @@ MOST_ELONGATION = 1.15  # of a round shell, before the user is told
 
 
 def facts(contents: Contents, layout: Layout, grid: Grid) -> list[tuple[str, str]]:
-    cards, image, projection, beam = contents.cards, contents.source.image, contents.projection, contents.beam
+    image, projection, beam = contents.source.image, contents.projection, contents.beam
     channels, rows, columns = contents.shape
     sky = Grid((channels, rows, columns), 0, 0, None, 0, projection).footprint()
     width, height = projection.pixel_sides_arcmin((columns - 1) / 2, (rows - 1) / 2)
     stored = [f"{' x '.join(map(str, image.shape[::-1]))} {image.dtype.name}"]
-    stored += ["gzipped"] * image.is_gzipped + ["tile-compressed"] * bool(image.tile)
+    stored += ["gzipped"] * image.is_gzipped + ["tile-compressed"] * image.is_tiled
     stored += [f"in extension {image.extension}"] * bool(image.extension)
     system = "Galactic" if projection.system == "GALACTIC" else f"{projection.system} {projection.equinox or ''}"
     velocities = _kms(contents.lsr_kms)
@@ -30,7 +30,7 @@ def facts(contents: Contents, layout: Layout, grid: Grid) -> list[tuple[str, str
     return [
         ("File", str(image.path)),
         ("Stored as", ", ".join(stored)),
-        ("Axes", f"{cards.axis_names()} ({system.strip()})"),
+        ("Axes", f"{contents.axes.names} ({system.strip()})"),
         ("Longitude", _longitudes(sky)),
         ("Latitude", _latitudes(sky)),
         ("LSR velocity", velocities),

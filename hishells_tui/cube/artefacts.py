@@ -16,7 +16,7 @@ SAMPLES = 32  # places along each side of the map
 NEAR, FAR = 2, 8  # pixels: noise is as different at the first distance as at the second, and the sky is not
 LOUD = 3.0  # times the roughness of the channels around
 WINDOWS = (7, 41)  # channels: for a spike within bright emission, and for runs such as the CGPS's first nine
-COOLEST_SYSTEM_K = 15.0  # emission adds to a receiver's noise
+COOLEST_SYSTEM_K = 10.0  # emission adds to a receiver's noise
 BRIGHTEST_K = 150.0
 
 

@@ -43,7 +43,7 @@ class Binning:
     def run(self, voxels: Voxels, threads: int, progress: Callable[[float], None], verify: bool) -> None:
         planes, rows, columns = map(len, self.samplings)
         image = self.source.image
-        in_order = image.is_gzipped or image.tile is not None
+        in_order = image.is_gzipped or image.is_tiled
         band = rows if in_order else max(1, SLAB_CELLS // columns)
         share = planes if in_order else -(-planes // threads)
         jobs = list(product(_cuts(planes, share), _cuts(rows, band)))

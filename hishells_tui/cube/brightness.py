@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hishells_tui.cube.cards import Cards
 from hishells_tui.cube.grid import HI_HZ
-from hishells_tui.cube.header import Cards
 from hishells_tui.cube.options import ReadOptions
 from hishells_tui.errors import UserError
 
@@ -35,7 +35,7 @@ class Beam:
 def read_beam(cards: Cards, table_arcsec: np.ndarray | None, pixel_arcsec: float, options: ReadOptions) -> Beam | None:
     """`table_arcsec` is [channel, major or minor], from a BEAMS extension."""
     if options.beam_arcsec:
-        cards.assume("The beam is the one given with --beam.")
+        cards.assume("The beam is the one given with --beam, whatever the header says.")
         return Beam(*options.beam_arcsec, "--beam")
     if (
         table_arcsec is not None and (known := (table_arcsec > NARROWEST_BEAM_ARCSEC).all(1)).any()
@@ -46,7 +46,7 @@ def read_beam(cards: Cards, table_arcsec: np.ndarray | None, pixel_arcsec: float
     for major_key, minor_key in (("BMAJ", "BMIN"), ("BMMAX", "BMMIN"), ("BMMAJ", "BMMIN")):
         if (major := cards.number(major_key) or 0) > 0:
             minor = max(cards.number(minor_key) or 0, 0) or major
-            named = re.search("ARCSEC|ARCMIN", cards.comment(major_key))
+            named = re.search("ARCSEC|ARCMIN", cards.comments[major_key])
             unit = named[0] if named else "ARCSEC" if major_key == "BMMAJ" else "DEG"  # BMMAJ is GIPSY's
             arcsec = {"ARCSEC": 1, "ARCMIN": 60, "DEG": 3600}[unit]
             if not NARROWEST_BEAM_ARCSEC < min(major, minor) * arcsec <= max(major, minor) * arcsec <= widest:
@@ -56,7 +56,9 @@ def read_beam(cards: Cards, table_arcsec: np.ndarray | None, pixel_arcsec: float
                 )
             return Beam(major * arcsec, minor * arcsec, major_key)
     number = r"\s*=\s*(\d*\.?\d+(?:E[-+]?\d+)?)\s*(ARCSEC)?\s*"
-    for major, in_arcsec, minor, _ in reversed(re.findall(f"BMAJ{number}BMIN{number}", cards.history.upper())):
+    for major, in_arcsec, minor, _ in reversed(
+        re.findall(f"BMAJ{number}BMIN{number}", " ".join(cards.history).upper())
+    ):
         # AIPS writes degrees in its CLEAN line, and arcseconds in a task's inputs. The last line is the current one.
         axes = [float(axis) * (1 if in_arcsec else 3600) for axis in (major, minor)]
         if NARROWEST_BEAM_ARCSEC < min(axes) <= max(axes) <= widest:
@@ -67,8 +69,9 @@ def read_beam(cards: Cards, table_arcsec: np.ndarray | None, pixel_arcsec: float
 
 def read_gain(cards: Cards, beam: Beam | None, pixel_arcsec: float, given: str | None) -> tuple[np.ndarray, bool]:
     """Kelvin per unit of the file at the rest frequency, for all channels or for each; and whether that is a flux."""
-    stated = given or cards.written("BUNIT")
+    stated = given or cards.values.get("BUNIT", "")
     unit = re.sub(r"[\s.*^_,()\[\]{}']", "", stated.upper())
+    unit = re.sub(r"^([A-Z]+-\d)(\w+)$", r"\2\1", unit)  # astropy has written "beam-1 Jy"
     if given:
         cards.assume(f"The brightness is in {given}, from --unit.")
     if match := re.fullmatch(TEMPERATURE, unit):

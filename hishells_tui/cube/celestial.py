@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from hishells_tui.cube.header import Axes, Cards
+from hishells_tui.cube.axes import Axes, axis_type
+from hishells_tui.cube.cards import Cards
 from hishells_tui.cube.projection import Projection
 from hishells_tui.errors import UserError
 
@@ -15,23 +16,23 @@ DEGREES["RADIAN"] = DEGREES["RAD"]
 OLD_CODES = {"ATF": "AIT", "FLT": "CAR"}
 
 
-def read_projection(cards: Cards, axes: Axes, car: str | None) -> Projection:
-    pair = (axes.longitude, axes.latitude)
+def read_projection(axes: Axes, car: str | None) -> Projection:
+    cards, pair = axes.cards, (axes.longitude, axes.latitude)
     degrees = np.array([_degrees(cards, axis) for axis in pair])
     longitude, latitude = (degrees * [cards.required(f"CRVAL{axis}") for axis in pair]).tolist()
     if abs(latitude) > 90:
         raise UserError(f"the header's CRVAL{axes.latitude} is a latitude of {latitude:g} deg. Correct that card.")
-    system, equinox = _system(cards) if cards.axis_type(axes.longitude)[0] == "RA" else ("GALACTIC", None)
+    system, equinox = _system(cards) if axis_type(cards, axes.longitude)[0] == "RA" else ("GALACTIC", None)
     projection = Projection(
-        code=_code(cards, pair),
+        code=_code(axes),
         reference_deg=(longitude % 360, latitude),
         reference_pixel=(cards.required(f"CRPIX{pair[0]}") - 1, cards.required(f"CRPIX{pair[1]}") - 1),
-        matrix_deg=tuple((degrees[:, None] * cards.matrix(pair)).ravel().tolist()),
+        matrix_deg=tuple((degrees[:, None] * axes.matrix(pair)).ravel().tolist()),
         system=system,
         equinox=equinox,
         parameters=_parameters(cards, pair),
     )
-    x, y = ((cards.lengths[axis] - 1) / 2 for axis in pair)
+    x, y = ((axes.lengths[axis] - 1) / 2 for axis in pair)
     projection = _standard(projection, cards, car).centred(x, y)
     try:
         sides = projection.pixel_sides_arcmin(x, y)
@@ -50,16 +51,16 @@ def _degrees(cards: Cards, axis: int) -> float:
     return DEGREES[unit.removesuffix("S")]
 
 
-def _code(cards: Cards, pair: tuple[int, int]) -> str:
-    first, second = ("-".join(cards.axis_type(axis)[1:]) for axis in pair)
+def _code(axes: Axes) -> str:
+    first, second = ("-".join(axis_type(axes.cards, axis)[1:]) for axis in (axes.longitude, axes.latitude))
     if first != second or len(first) not in (0, 3):
-        raise UserError(f"its axes ({cards.axis_names()}) are not in one plain projection. Regrid it, or correct them.")
+        raise UserError(f"its axes ({axes.names}) are not in one plain projection. Regrid it, or correct them.")
     return OLD_CODES.get(first, first)
 
 
 def _parameters(cards: Cards, pair: tuple[int, int]) -> tuple[tuple[str, float], ...]:
     names = {"LONPOLE": "LONPOLE", "LONGPOLE": "LONPOLE", "LATPOLE": "LATPOLE"}
-    for key in cards.header:
+    for key in cards.values:
         if (match := re.fullmatch(r"PV(\d+)_(\d+)", key)) and int(match[1]) in pair:
             names[key] = f"PV{pair.index(int(match[1])) + 1}_{int(match[2])}"
     values = {name: value for key, name in names.items() if (value := cards.number(key)) is not None}
@@ -69,8 +70,10 @@ def _parameters(cards: Cards, pair: tuple[int, int]) -> tuple[tuple[str, float],
 
 def _system(cards: Cards) -> tuple[str, float | None]:
     system = (cards.text("RADESYS") or cards.text("RADECSYS")).removesuffix("-NO-E")
-    year = re.search(r"\d{4}(\.\d+)?", f"{cards.text('EQUINOX')} {cards.text('EPOCH')} {system}")
-    equinox = float(year[0]) if year else None
+    year = (cards.text("EQUINOX") or cards.text("EPOCH") or system).lstrip("JB").replace("D", "E")
+    equinox = float(year) or None if re.fullmatch(r"\+?\d*\.?\d+\.?(E[-+]?\d+)?", year) else None
+    if equinox and not 1800 < equinox < 2200:
+        raise UserError(f"the header's equinox, {equinox:g}, is not a year of this era. Correct its EQUINOX or EPOCH.")
     if system == "ICRS":
         return system, None
     if system in ("FK4", "FK5"):

@@ -1,7 +1,6 @@
 """What a file holds, as its header tells it, if that is an HI cube."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,13 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
+from hishells_tui.cube.axes import Axes, find_axes
 from hishells_tui.cube.brightness import Beam, read_beam, read_gain
+from hishells_tui.cube.cards import Cards
 from hishells_tui.cube.celestial import read_projection
-from hishells_tui.cube.header import Axes, Cards
+from hishells_tui.cube.hdus import find_image
 from hishells_tui.cube.options import ReadOptions
 from hishells_tui.cube.projection import Projection
 from hishells_tui.cube.spectral import LIGHT_KMS, Spectrum, read_spectrum
-from hishells_tui.cube.storage import Image, find_image
+from hishells_tui.cube.storage import Image
 from hishells_tui.errors import UserError
 
 MOST_PIXELS = 10**9  # in a channel
@@ -38,7 +39,7 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    cards: Cards
+    axes: Axes
     source: Source
     shape: tuple[int, ...]  # channels, rows, columns
     projection: Projection
@@ -55,12 +56,9 @@ class Contents:
 
 @contextmanager
 def errors_naming(path: Path) -> Iterator[None]:
-    """Put the file's name before any message, and drop astropy's remarks on untidy cards."""
-    from astropy.utils.exceptions import AstropyWarning
-
+    """Put the file's name before any message."""
     try:
-        with warnings.catch_warnings(action="ignore", category=AstropyWarning):
-            yield
+        yield
     except UserError as error:
         raise type(error)(f"{path}: {error}") from error
     except OSError as error:
@@ -71,14 +69,14 @@ def errors_naming(path: Path) -> Iterator[None]:
 
 def read_contents(path: Path, options: ReadOptions) -> Contents:
     image = find_image(path)
-    cards = Cards(image.header)
-    axes, spectral = _cube_axes(cards)
-    channels, rows, columns = (cards.lengths[axis] for axis in (spectral, axes.latitude, axes.longitude))
-    stokes = _stokes_plane(cards)
-    source = read_source(image, cards, (spectral, axes.latitude, axes.longitude), stokes)
-    projection = read_projection(cards, axes, options.car)
+    cards = image.cards
+    axes, spectral = _cube_axes(image)
+    channels, rows, columns = (axes.lengths[axis] for axis in (spectral, axes.latitude, axes.longitude))
+    stokes = _stokes_plane(axes)
+    source = read_source(image, axes, (spectral, axes.latitude, axes.longitude), stokes)
+    projection = read_projection(axes, options.car)
     centre = ((columns - 1) / 2, (rows - 1) / 2)
-    spectrum = read_spectrum(cards, spectral, options)
+    spectrum = read_spectrum(axes, spectral, options)
     table = None if options.beam_arcsec else image.beams_arcsec(channels, stokes)
     pixel_arcsec = 60 * float(projection.pixel_arcmin(*centre))
     beam = read_beam(cards, table, pixel_arcsec, options)
@@ -89,28 +87,29 @@ def read_contents(path: Path, options: ReadOptions) -> Contents:
     gains = gain / (1 - spectrum.radio_kms / LIGHT_KMS) ** (2 if is_flux else 0)
     gains[_named_channels(cards, channels)] = np.nan
     step_kms = float(spectrum.to_lsr_kms(*projection.to_galactic(*centre)))
-    unit = options.unit or cards.written("BUNIT")
-    return Contents(cards, source, (channels, rows, columns), projection, spectrum, step_kms, beam, unit, gains)
+    unit = options.unit or cards.values["BUNIT"]
+    return Contents(axes, source, (channels, rows, columns), projection, spectrum, step_kms, beam, unit, gains)
 
 
-def _cube_axes(cards: Cards) -> tuple[Axes, int]:
-    labels = " ".join(map(cards.text, ("ADC_QUAL", "BTYPE", "BUNIT", "EXTNAME")))
+def _cube_axes(image: Image) -> tuple[Axes, int]:
+    labels = " ".join(map(image.cards.text, ("ADC_QUAL", "BTYPE", "BUNIT", "EXTNAME")))
     if re.search(r"WGHT|WEIGHTS?\b|\bWHT\b", labels):
         raise UserError("this is a weight map. Give the HI cube, and this file with --weights.")
-    axes = cards.axes()
-    if axes.spectral is not None and cards.lengths[axes.spectral] > 1:
+    axes = find_axes(image.cards, image.shape)
+    if axes.spectral is not None and axes.lengths[axes.spectral] > 1:
         return axes, axes.spectral
-    if all(n == 1 for axis, n in cards.lengths.items() if axis not in (axes.latitude, axes.longitude, axes.stokes)):
+    if all(n == 1 for axis, n in axes.lengths.items() if axis not in (axes.latitude, axes.longitude, axes.stokes)):
         raise UserError("this is one image, such as a continuum or moment map, with no velocities. Give an HI cube.")
-    raise UserError(f"its axes are {cards.axis_names()}: none is a velocity or a frequency. Correct its CTYPE cards.")
+    raise UserError(f"its axes are {axes.names}: none is a velocity or a frequency. Correct its CTYPE cards.")
 
 
-def _stokes_plane(cards: Cards) -> int:
+def _stokes_plane(axes: Axes) -> int:
     """The index of total intensity along the Stokes axis."""
-    if (axis := cards.axes().stokes) is None or not (first := cards.number(f"CRVAL{axis}")):
+    cards, axis = axes.cards, axes.stokes
+    if axis is None or not (first := cards.number(f"CRVAL{axis}")):
         return 0
     pixel, step = cards.number(f"CRPIX{axis}") or 1, cards.number(f"CDELT{axis}", f"CD{axis}_{axis}") or 1
-    codes = [round(first + step * (plane + 1 - pixel)) for plane in range(cards.lengths[axis])]
+    codes = [round(first + step * (plane + 1 - pixel)) for plane in range(axes.lengths[axis])]
     for code, name in INTENSITIES.items():
         if code in codes:
             if len(codes) > 1:
@@ -119,27 +118,27 @@ def _stokes_plane(cards: Cards) -> int:
     raise UserError("it holds polarised emission (Stokes Q, U or V) and no Stokes I. Give the Stokes I cube.")
 
 
-def read_source(image: Image, cards: Cards, axes: tuple[int, ...], stokes: int) -> Source:
-    """`axes` are FITS numbers, ending with the latitude's and the longitude's."""
-    lengths, stokes_axis = cards.lengths, cards.axes().stokes
+def read_source(image: Image, axes: Axes, read: tuple[int, ...], stokes: int) -> Source:
+    """`read` are FITS numbers, ending with the latitude's and the longitude's."""
+    cards, lengths = image.cards, axes.lengths
     for axis, length in lengths.items():
-        if length > 1 and axis not in (*axes, stokes_axis):
+        if length > 1 and axis not in (*read, axes.stokes):
             name = cards.text(f"CTYPE{axis}") or "unnamed"
             raise UserError(f"its axis {axis} ({name}) has {length} planes. Save the one to search as its own file.")
-    if (pixels := lengths[axes[-2]] * lengths[axes[-1]]) > MOST_PIXELS:
+    if (pixels := lengths[read[-2]] * lengths[read[-1]]) > MOST_PIXELS:
         raise UserError(f"it has {pixels:,} pixels a channel, and the limit is {MOST_PIXELS:,}. Cut it into parts.")
-    corner = tuple(stokes if axis == stokes_axis else 0 for axis in reversed(lengths))
+    corner = tuple(stokes if axis == axes.stokes else 0 for axis in reversed(lengths))
     scale, zero = cards.number("BSCALE") or 1.0, cards.number("BZERO") or 0.0
     if not (1e-20 < abs(scale) < 1e12 and abs(zero) < 1e20):
         raise UserError(f"its BSCALE and BZERO, {scale:g} and {zero:g}, give no brightness. Correct those cards.")
-    blank = cards.number("BLANK") if image.dtype.kind != "f" else None
-    return Source(image, tuple(len(corner) - axis for axis in axes), corner, scale, zero, blank)
+    blank = cards.number("ZBLANK", "BLANK") if image.dtype.kind != "f" else None
+    return Source(image, tuple(len(corner) - axis for axis in read), corner, scale, zero, blank)
 
 
 def _named_channels(cards: Cards, count: int) -> np.ndarray:
     """Which channels a sentence such as the CGPS's "Channels 1-18 and 272 are contaminated" names."""
     named = np.zeros(count, bool)
-    lists = ", ".join(re.findall(BAD_CHANNELS, " ".join(cards.history.lower().split())))
+    lists = ", ".join(re.findall(BAD_CHANNELS, " ".join(" ".join(cards.history).lower().split())))
     runs = [[int(end) for end in re.findall(r"\d+", run)] for run in re.findall(RUN, lists)]
     if any(max(run) > count for run in runs):
         cards.assume(f"HISTORY rules out channels {lists} of a larger cube, which cannot be placed in this one.")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hishells_tui.cube.cards import Cards, header_text
 from hishells_tui.cube.projection import Projection
 from hishells_tui.cube.sphere import Pair, wrap
 
@@ -102,35 +103,34 @@ class Grid:
             "v_max_kms": float(v_max),
         }
 
-    def header(self) -> Any:
-        """An astropy `Header` for an array on this grid, which any FITS program reads rightly."""
-        from astropy.io.fits import Header
-
+    def header_text(self) -> str:
+        """The FITS header of an array on this grid, which any program reads rightly."""
         cards: dict[str, Any] = {"SIMPLE": True, "BITPIX": -32, "NAXIS": 3}
-        cards |= {f"NAXIS{i}": int(n) for i, n in enumerate(self.shape[::-1], 1)}
+        cards |= {f"NAXIS{i}": n for i, n in enumerate(self.shape[::-1], 1)}
         cards |= self.projection.cards()
         cards |= {"CTYPE3": "VRAD", "CUNIT3": "m/s", "CRPIX3": 1.0}
-        cards |= {"CRVAL3": 1000 * self.first_kms, "CDELT3": 1000 * self.channel_kms}
-        cards |= {"SPECSYS": "LSRK", "RESTFRQ": HI_HZ, "BUNIT": "K"}
-        cards["PIXSIZE"] = (self.pixel_arcmin, "[arcmin] side of the central pixel")
+        cards |= {"CRVAL3": 1000.0 * self.first_kms, "CDELT3": 1000.0 * self.channel_kms}
+        cards |= {"SPECSYS": "LSRK", "RESTFRQ": HI_HZ, "BUNIT": "K", "PIXAMIN": self.pixel_arcmin}
         if self.beam_arcmin:
             cards |= {"BMAJ": self.beam_arcmin / 60, "BMIN": self.beam_arcmin / 60, "BPA": 0.0}
-        header = Header()
-        header.update(cards)
-        return header
+        return header_text(cards)
+
+    def header(self) -> Any:
+        """The same as an astropy `Header`."""
+        from astropy.io.fits import Header
+
+        return Header.fromstring(self.header_text())
 
     @classmethod
     def from_header(cls, header: Any) -> "Grid":
-        """The inverse of `header`, from the `Header` or its text. Other programs' headers go through `open_cube`."""
-        from astropy.io.fits import Header
-
-        if isinstance(header, str):
-            header = Header.fromstring(header)
+        """The inverse of `header` and of `header_text`. Other programs' headers go through `open_cube`."""
+        cards = Cards(header if isinstance(header, str) else header.tostring())
+        channels, rows, columns = (int(cards.required(f"NAXIS{i}")) for i in (3, 2, 1))
         return cls(
-            shape=(header["NAXIS3"], header["NAXIS2"], header["NAXIS1"]),
-            pixel_arcmin=header["PIXSIZE"],
-            channel_kms=header["CDELT3"] / 1000,
-            beam_arcmin=60 * header["BMAJ"] if "BMAJ" in header else None,
-            first_kms=header["CRVAL3"] / 1000,
-            projection=Projection.from_cards(header),
+            shape=(channels, rows, columns),
+            pixel_arcmin=cards.required("PIXAMIN"),
+            channel_kms=cards.required("CDELT3") / 1000,
+            beam_arcmin=60 * (cards.number("BMAJ") or 0) or None,
+            first_kms=cards.required("CRVAL3") / 1000,
+            projection=Projection.from_cards(cards),
         )

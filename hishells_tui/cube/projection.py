@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hishells_tui.cube.cards import Cards
 from hishells_tui.cube.sphere import ICRS_TO_GALACTIC, Pair, rotate, separation_arcmin, unit_vector, wrap
 
 _WCSLIB = Lock()  # wcslib writes to its structures as it computes
@@ -132,17 +133,22 @@ class Projection:
         return cards | dict(self.parameters)
 
     @classmethod
-    def from_cards(cls, cards: Any) -> "Projection":
+    def from_cards(cls, cards: Cards) -> "Projection":
         """The inverse of `cards`."""
-        a, b, c, d = (cards[f"CDELT{i}"] * cards.get(f"PC{i}_{j}", i == j) for i in (1, 2) for j in (1, 2))
+        value = cards.required
+        a, b, c, d = (
+            value(f"CDELT{i}") * (value(f"PC{i}_{j}") if cards.text("PC1_1") else i == j)
+            for i in (1, 2)
+            for j in (1, 2)
+        )
         return cls(
-            code=cards["CTYPE1"][5:],
-            reference_deg=(cards["CRVAL1"], cards["CRVAL2"]),
-            reference_pixel=(cards["CRPIX1"] - 1, cards["CRPIX2"] - 1),
+            code=cards.text("CTYPE1")[5:],
+            reference_deg=(value("CRVAL1"), value("CRVAL2")),
+            reference_pixel=(value("CRPIX1") - 1, value("CRPIX2") - 1),
             matrix_deg=(a, b, c, d),
-            system=cards.get("RADESYS", "GALACTIC"),
-            equinox=cards.get("EQUINOX"),
-            parameters=tuple((key, cards[key]) for key in cards if key.startswith(("PV", "LONPOLE", "LATPOLE"))),
+            system=cards.text("RADESYS") or "GALACTIC",
+            equinox=cards.number("EQUINOX"),
+            parameters=tuple((key, value(key)) for key in cards.values if key.startswith(("PV", "LONPOLE", "LATPOLE"))),
         )
 
 

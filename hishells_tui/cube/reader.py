@@ -56,12 +56,16 @@ class Cube:
         self.grid = replace(self._layout.grid, reach=whole.reach(contents, box))
         drift_kms = largest_drift_kms(whole.grid, contents)
         self._drift_channels = round(drift_kms / self.grid.channel_kms)  # less than half a channel is left alone
-        self._from_header = (*contents.cards.assumptions, *account.choices(contents, self.grid, drift_kms, options))
+        self._from_header = (
+            *contents.axes.cards.assumptions,
+            *account.choices(contents, self.grid, drift_kms, options),
+        )
         self.assumptions = self._from_header
 
     def describe(self) -> list[tuple[str, str]]:
         """Labels and texts that say what the file holds, how it is searched and what was assumed."""
-        return account.facts(self._contents, self._layout, self.grid) + [("Note", note) for note in self.assumptions]
+        notes = [("Assumed" if note in self._from_header else "Found", note) for note in self.assumptions]
+        return account.facts(self._contents, self._layout, self.grid) + notes
 
     def read(
         self, threads: int = 1, scratch: Path | None = None, progress: Callable[[float], None] = _silently

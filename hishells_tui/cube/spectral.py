@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hishells_tui.cube.axes import Axes, axis_type
+from hishells_tui.cube.cards import Cards
 from hishells_tui.cube.grid import HI_HZ
-from hishells_tui.cube.header import Cards
 from hishells_tui.cube.options import ReadOptions
 from hishells_tui.cube.sphere import unit_vector
 from hishells_tui.errors import UserError
@@ -47,14 +48,15 @@ class Spectrum:
         return unit_vector(l_deg, b_deg) @ MOTIONS_KMS[self.frame]
 
 
-def read_spectrum(cards: Cards, axis: int, options: ReadOptions) -> Spectrum:
-    name, *suffixes = cards.axis_type(axis)
+def read_spectrum(axes: Axes, axis: int, options: ReadOptions) -> Spectrum:
+    cards = axes.cards
+    name, *suffixes = axis_type(cards, axis)
     suffix = "-".join(suffixes)
     if re.search("LOG|TAB|GR[IA]|[WVA]2", suffix):
         raise UserError(f"its {name}-{suffix} channels are not evenly spaced. Regrid it to even velocities.")
     convention = _convention(cards, name, suffix)
-    reference, step = cards.required(f"CRVAL{axis}"), cards.matrix((axis,)).item()
-    offsets = step * (np.arange(1, cards.lengths[axis] + 1) - cards.required(f"CRPIX{axis}"))
+    reference, step = cards.required(f"CRVAL{axis}"), axes.matrix((axis,)).item()
+    offsets = step * (np.arange(1, axes.lengths[axis] + 1) - cards.required(f"CRPIX{axis}"))
     scale = _unit(cards, axis, convention, reference + offsets, options)
     reference, offsets = scale * reference, scale * offsets
     _check_line(cards, float(np.median(reference + offsets)) if convention == "frequency" else None)
@@ -192,11 +194,13 @@ def _frame(cards: Cards, axis: int, given: str | None) -> str:
     def named(*texts: str) -> list[str]:
         return [frame for text in texts if (frame := next((f for word, f in FRAMES.items() if word in text), None))]
 
-    if given:
-        cards.assume(f"The velocity frame is {given}, from --frame.")
-        return named(given.upper())[0]
     ask = "Give it with --frame lsr or --frame barycentric."
     stated = named(cards.text("SPECSYS"), cards.text(f"CTYPE{axis}"))
+    if given:
+        frame = named(given.upper())[0]
+        against = f", though the header says {stated[0]}" if stated and stated[0] != frame else ""
+        cards.assume(f"The velocity frame is {frame}, from --frame{against}.")
+        return frame
     if len(set(stated)) > 1 and set(stated) != {"LSR", "dynamical LSR"}:
         raise UserError(f"SPECSYS says that the frame is {stated[0]}, and CTYPE{axis} that it is {stated[1]}. {ask}")
     if not stated and cards.number("VELREF") and cards.text(f"CTYPE{axis}").startswith("FREQ"):
