@@ -1,0 +1,128 @@
+"""What is known of a shell, in words: the most telling first, since a small panel shows only the top."""
+
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+
+from hishells_tui.catalog.reviews import summarised
+from hishells_tui.catalog.rows import Row
+from hishells_tui.render.canvas import Canvas
+from hishells_tui.render.look import ALERT, FAINT, MATCH, VERDICT_INKS, Look
+from hishells_tui.render.text import printable
+
+Fact = tuple[str, str, str]  # a label, a text and its ink
+
+FLAGS = {
+    "is_cut": "cut by an edge",
+    "near_blanks": "near blanks",
+    "near_absorber": "near an absorber",
+    "is_opaque": "opaque",
+}
+# A label, the column, the column of its error, and how it is written.
+PHYSICS = (
+    ("size", "radius_pc", "radius_error_pc", "{} pc in radius"),
+    ("height", "height_pc", "height_error_pc", "{} pc"),
+    ("age", "age_myr", "age_error_myr", "{} Myr"),
+    ("missing", "missing_mass_msun", "missing_mass_error_msun", "{} M☉"),
+    ("swept", "swept_mass_msun", "swept_mass_error_msun", "{} M☉"),
+    ("density", "ambient_density_cm3", "ambient_density_error_cm3", "{} /cm³"),
+    ("kinetic", "kinetic_energy_erg", "kinetic_energy_error_erg", "{} erg"),
+    ("energy", "explosion_energy_erg", "explosion_energy_error_erg", "{} erg, if one explosion"),
+)
+LABEL_WIDTH = 8
+
+
+def shell_facts(shell: Row, history: Sequence[Row], matches: Sequence[Row]) -> list[Fact]:
+    facts = [*_judgement(shell, history), *_fit(shell), *_matches(shell, matches), *_place(shell), *_physics(shell)]
+    return [fact for fact in facts if fact[1]]
+
+
+def place_facts(place: Sequence[float], fates: Iterable[tuple[str, str, str]]) -> list[Fact]:
+    """For (l, b, v), and what each run made of it."""
+    where = [("l, b", f"{place[0] % 360:.3f}° {place[1]:+.3f}°", ""), ("v LSR", f"{place[2]:.1f} km/s", "")]
+    return where + [("run", f"{run_id[:8]} ({method}): {fate}", "") for run_id, method, fate in fates]
+
+
+def match_summary(match: Row) -> str:
+    text = f"{match['object'] or match['entry']} ({match['list']}), chance {match['chance']:.2g}"
+    text += f", {match['separation_radii']:.1f} radii off"
+    if match["object_distance_kpc"]:
+        text += f", {match['object_distance_kpc']:.3g} kpc"
+    for name in ("distance", "velocity"):
+        if (agrees := match[f"{name}_agrees"]) is not None:
+            text += f", {name} {'agrees' if agrees else 'differs'}"
+    return text
+
+
+def fact_sheet(title: str, facts: Iterable[Fact], width: int, look: Look) -> Canvas:
+    """As tall as it needs to be."""
+    lines = [
+        (label * (n == 0), line, ink)
+        for label, text, ink in facts
+        for n, line in enumerate(textwrap.wrap(look.spell(printable(text)), max(8, width - LABEL_WIDTH)))
+    ]
+    canvas = Canvas(width, 1 + len(lines), look)
+    canvas.title(title)
+    for y, (label, line, ink) in enumerate(lines, 1):
+        canvas.write(0, y, label, FAINT)
+        canvas.write(LABEL_WIDTH, y, line, ink)
+    return canvas
+
+
+def _judgement(shell: Row, history: Sequence[Row]) -> Iterator[Fact]:
+    if shell["score"] is not None:
+        false = "" if shell["expected_false"] is None else f", {shell['expected_false']:.1f} false ≥ it"
+        yield "score", f"{shell['score']:.3f}{false}", ""
+    if shell["verdict"] == "disputed":
+        yield "verdict", "disputed", VERDICT_INKS["disputed"]
+    for entry in reversed(history):
+        said = f"{entry['reviewer']}: {summarised(entry)} ({entry['reviewed_at']:%Y-%m-%d})"
+        yield "review", said, VERDICT_INKS.get(entry["verdict"], "")
+
+
+def _fit(shell: Row) -> Iterator[Fact]:
+    yield "radius", _measured(shell, "radius_arcmin", "radius_error_arcmin", "{}′", ".1f"), ""
+    speed = _measured(shell, "v_exp_kms", "v_exp_error_kms", "{} km/s", ".1f")
+    yield "v exp", f"≥ {shell['v_exp_kms']:.1f} km/s" if shell["v_exp_is_limit"] else speed, ""
+    yield "cavity", _listed(shell, contrast="{:.0%} empty", significance="{:.1f}σ"), ""
+    yield "wall", _listed(shell, ring_completeness="{:.0%} of the ring"), ""
+    yield "caps", shell["caps"] or "", ""
+    yield "flags", ", ".join(text for flag, text in FLAGS.items() if shell[flag]), ALERT
+
+
+def _matches(shell: Row, matches: Sequence[Row]) -> Iterator[Fact]:
+    for number, match in enumerate(matches, 1):
+        accepted = (match["list"], match["object"]) == (shell["accepted_list"], shell["accepted_object"])
+        yield f"match {number}", match_summary(match) + ", accepted" * accepted, MATCH if accepted else "green"
+
+
+def _place(shell: Row) -> Iterator[Fact]:
+    yield "l, b", f"{shell['l_deg']:.3f}° {shell['b_deg']:+.3f}°", ""
+    yield "v LSR", _measured(shell, "v_lsr_kms", "v_lsr_error_kms", "{} km/s", ".1f"), ""
+    yield "RA, Dec", _listed(shell, ra_deg="{:.3f}°", dec_deg="{:+.3f}°").replace(",", ""), ""
+    yield "shape", _listed(shell, axis_ratio="axis ratio {:.2f}", angle_deg="angle {:.0f}°"), ""
+    if shell["is_corrected"]:
+        found = "l {auto_l_deg:.3f}, b {auto_b_deg:.3f}, v {auto_v_lsr_kms:.1f}, radius {auto_radius_arcmin:.1f}′"
+        yield "found", found.format_map(shell) + ", " + _listed(shell, auto_v_exp_kms="v exp {:.1f}"), ""
+
+
+def _physics(shell: Row) -> Iterator[Fact]:
+    distance = _measured(shell, "distance_kpc", "distance_error_kpc", "{} kpc, ", ".2f")
+    yield "dist", distance + (shell["distance_source"] or f"none: {shell['no_distance_reason'] or 'unknown'}"), ""
+    if shell["distance_source"] == "kinematic near":
+        yield "far", _measured(shell, "distance_far_kpc", "distance_far_error_kpc", "{} kpc", ".2f"), ""
+    for label, column, error, template in PHYSICS:
+        yield label, _measured(shell, column, error, template, ".3g"), ""
+    yield "id", shell["candidate_id"], FAINT
+
+
+def _measured(shell: Row, column: str, error: str, template: str, form: str) -> str:
+    if shell[column] is None:
+        return ""
+    numbers = [
+        f"{shell[name]:{form}}".replace("e+0", "e").replace("e+", "e") for name in (column, error) if shell[name]
+    ]
+    return template.format(" ± ".join(numbers) if shell[column] else "0")
+
+
+def _listed(shell: Row, **templates: str) -> str:
+    return ", ".join(text.format(shell[column]) for column, text in templates.items() if shell[column] is not None)

@@ -1,0 +1,52 @@
+"""Images as characters: half blocks in 256 colours, or shades of one."""
+
+import numpy as np
+
+from hishells_tui.render.canvas import Canvas
+from hishells_tui.render.look import Look
+
+# Of the 256 colours, a path from black through purple and orange to white along which lightness only rises.
+RAMP = [f"color({n})" for n in (16, 17, 53, 54, 90, 126, 162, 167, 173, 209, 215, 221, 222, 229, 231)]
+BLANK_COLOUR = "color(240)"
+SHADES, ASCII_SHADES, BLANK = " ░▒▓█", " .:-=+*#%@", "/"
+
+
+def shaded(image: np.ndarray, width: int, height: int, look: Look) -> Canvas:
+    """`image` runs from 0 for dark to 1 for bright, with its first row at the bottom and NaN for blank."""
+    canvas = Canvas(width, height, look)
+    if not (canvas.width and canvas.height):
+        return canvas
+    if look.colours and not look.ascii:
+        colours = [*RAMP, BLANK_COLOUR]
+        levels = _levels(image, 2 * height, width, len(RAMP))
+        cells = [
+            [(" ", f"on {lower}") if upper == lower else ("▀", f"{upper} on {lower}") for lower in colours]
+            for upper in colours
+        ]
+        rows = zip(levels[::2], levels[1::2], strict=True)
+        canvas.cells = [[cells[upper][lower] for upper, lower in zip(*row, strict=True)] for row in rows]
+        return canvas
+    if look.colours:  # with characters too, so that the map can be pasted into a message
+        shades = [ASCII_SHADES[n * len(ASCII_SHADES) // len(RAMP)] for n in range(len(RAMP))]
+        inks = [f"{lighter} on {colour}" for colour, lighter in zip(RAMP, [*RAMP[1:], RAMP[-1]], strict=True)]
+        steps = [*zip(shades, inks, strict=True), (BLANK, "")]
+    else:
+        steps = [(shade, "") for shade in (ASCII_SHADES if look.ascii else SHADES) + BLANK]
+    canvas.cells = [[steps[level] for level in row] for row in _levels(image, height, width, len(steps) - 1)]
+    return canvas
+
+
+def _levels(image: np.ndarray, rows: int, columns: int, count: int) -> list[list[int]]:
+    """From the top down: 0 to count - 1, and `count` for blank."""
+    down, across = _weights(rows, image.shape[0])[::-1], _weights(columns, image.shape[1]).T
+    known = np.isfinite(image)
+    total, share = down @ np.where(known, image, 0) @ across, down @ known @ across
+    levels = (count * total / np.maximum(share, 0.5)).clip(0, count - 1)
+    return np.where(share < 0.5, count, levels).astype(int).tolist()
+
+
+def _weights(new: int, old: int) -> np.ndarray:
+    """[new, old]: interpolates where it enlarges, and averages where it shrinks."""
+    centres = (np.arange(new) + 0.5) * old / new - 0.5
+    weights = (1 - np.abs(centres[:, None] - np.arange(old)) / max(1, old / new)).clip(0)
+    return weights / weights.sum(1, keepdims=True)
