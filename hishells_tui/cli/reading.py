@@ -42,7 +42,7 @@ def _parsed(flag: str, name: str, parse: Callable[[str], Any], metavar: str, tex
 
 
 def _chosen(flag: str, choices: list[str], text: str) -> Callable:
-    return click.option(flag, type=click.Choice(choices, case_sensitive=False), help=text)
+    return click.option(flag, type=click.Choice(choices, case_sensitive=False), metavar="|".join(choices), help=text)
 
 
 FLAGS = (

@@ -134,11 +134,10 @@ class Binning:
                 blank |= np.isin(values, BLANK_MARKS)
             return values, blank if blank.any() else None
         values = stored.astype(stored.dtype.newbyteorder("="))
-        marked = None if self.source.blank is None else values == int(self.source.blank)
-        return (
-            values - self._origin if self._origin else values,
-            marked if marked is not None and marked.any() else None,
-        )
+        blank = np.array(False) if self.source.blank is None else values == int(self.source.blank)
+        if self._origin:
+            values = values - self._origin
+        return values, blank if blank.any() else None
 
     def _note(self, place: tuple[slice, ...], values: np.ndarray, blank: np.ndarray | None) -> None:
         kinds = None

@@ -50,7 +50,7 @@ class Projection:
         """NaN for a pixel that is not on the sky."""
         if self.is_upright_cylinder:
             u, v = self.to_plane(x, y)
-            lat = v if self.code == "CAR" else np.degrees(np.arctan(np.sinh(np.radians(v))))
+            lat = v if self.code == "CAR" else np.degrees(np.arctan(np.sinh(np.radians(v).clip(-99, 99))))
             off_sky = np.where(np.abs(lat) > 90 + 1e-6, np.nan, 0)
             lon, lat = self.reference_deg[0] + u + off_sky, lat + off_sky
         else:

@@ -141,6 +141,13 @@ def test_every_spelling_of_b1950_puts_the_galactic_centre_at_zero(tmp_path, card
     assert open_cube(path).grid.to_pixel(0, 0) == pytest.approx((13.5, 9.5), abs=0.05)
 
 
+def test_a_wide_band_that_is_even_in_optical_velocity_becomes_even_in_radio_velocity(tmp_path):
+    optical = 1000 + 3.3 * np.arange(1000)
+    radio = optical / (1 + optical / LIGHT_KMS)
+    cube = open_cube(write(tmp_path / "a.fits", radio[:, None, None], CTYPE3="VOPT", CRVAL3=1000, CRPIX3=1, CDELT3=3.3))
+    np.testing.assert_allclose(cube.read().ravel(), cube.grid.velocity(np.arange(cube.grid.shape[0])), atol=0.01)
+
+
 def test_car_with_a_reference_latitude_is_linear_unless_a_pole_is_given(tmp_path):
     changes = {"CRVAL2": 4.0, "CRPIX1": 500.0}
     oblique = WCS(header(cards(**changes)), fix=False).celestial.wcs_pix2world(0, 0, 0)

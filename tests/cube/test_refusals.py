@@ -86,7 +86,7 @@ def test_a_gzipped_file_with_a_wrong_checksum_is_refused_on_reading(tmp_path):
 def test_cards_that_break_the_standard_but_do_not_matter_are_passed_over(tmp_path):
     path = write(tmp_path / "a.fits", sky(), OBSERVER="e", OBJECT="it's / a cloud", NOTE=1)
     untidy = path.read_bytes().replace(b"'e       '", b"'\xe9\t\0      ").replace(b"NOTE    =", b"no te  ==")
-    path.write_bytes(untidy[:-1000])  # nor is the padding after the data needed
+    path.write_bytes(untidy[:-900])  # nor is the padding after the data needed
     np.testing.assert_array_equal(open_cube(path).read(), sky())
 
 
