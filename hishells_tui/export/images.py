@@ -9,8 +9,9 @@ import numpy as np
 from astropy.io import fits
 from scipy.ndimage import map_coordinates
 
+from hishells_tui.cube.axes import find_axes
+from hishells_tui.cube.cards import Cards
 from hishells_tui.cube.celestial import read_projection
-from hishells_tui.cube.header import Cards
 from hishells_tui.cube.projection import Projection
 from hishells_tui.errors import UserError
 
@@ -41,8 +42,8 @@ def read_image(path: Path) -> Image:
             hdu = next((hdu for hdu in hdus if hdu.is_image and hdu.header.get("NAXIS", 0) >= 2), None)
             if hdu is None:
                 raise UserError("it holds no image.")
-            cards = Cards(hdu.header)
-            axes, lengths = cards.axes(), cards.lengths
+            axes = find_axes(Cards(hdu.header.tostring()), hdu.shape)
+            lengths = axes.lengths
             if (planes := math.prod(lengths.values()) // (lengths[axes.longitude] * lengths[axes.latitude] or 1)) != 1:
                 raise UserError(
                     f"it has {planes} planes. Give one: for a CO cube, its sum over the shell's velocities."
@@ -50,7 +51,7 @@ def read_image(path: Path) -> Image:
             values = hdu.data.astype(np.float32).reshape(
                 [lengths[axis] for axis in sorted((axes.longitude, axes.latitude))][::-1]
             )
-            projection = read_projection(cards, axes, car=None)
+            projection = read_projection(axes, car=None)
             unit = str(hdu.header.get("BUNIT", "")).strip()
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
