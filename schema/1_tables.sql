@@ -90,10 +90,10 @@ CREATE TABLE stored_candidates (
     ring_completeness DOUBLE, -- Share of the ring along which a wall is seen
     caps VARCHAR, -- Which caps are seen: both, approaching, receding or none
     v_exp_is_limit BOOLEAN, -- The expansion velocity is only a lower limit
-    missing_k_kms_arcmin2 DOUBLE, -- [K km/s arcmin2] Integrated brightness that the cavity lacks
-    missing_error_k_kms_arcmin2 DOUBLE, -- [K km/s arcmin2] Error of the missing brightness
-    wall_k_kms_arcmin2 DOUBLE, -- [K km/s arcmin2] Integrated brightness of the wall, above the surroundings
-    wall_error_k_kms_arcmin2 DOUBLE, -- [K km/s arcmin2] Error of the wall's brightness
+    missing_k_kms_arcmin2 DOUBLE, -- [K arcmin2 km/s] Integrated brightness that the cavity lacks
+    missing_error_k_kms_arcmin2 DOUBLE, -- [K arcmin2 km/s] Error of the missing brightness
+    wall_k_kms_arcmin2 DOUBLE, -- [K arcmin2 km/s] Integrated brightness of the wall, above the surroundings
+    wall_error_k_kms_arcmin2 DOUBLE, -- [K arcmin2 km/s] Error of the wall's brightness
     is_cut BOOLEAN, -- The edge of the cube or of its band cuts the shell
     near_blanks BOOLEAN, -- Blank voxels touch the shell
     near_absorber BOOLEAN, -- Absorption against a radio source touches the shell

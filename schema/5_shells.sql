@@ -8,7 +8,8 @@ CREATE VIEW review_log AS
         review_id IN (SELECT retracts FROM stored_reviews WHERE retracts IS NOT NULL)
             AS is_retracted -- The reviewer has undone it
     FROM stored_reviews
-    WHERE shell.candidate_id IS NOT NULL;  -- neither an undo nor a half-written line
+    WHERE shell.candidate_id IS NOT NULL  -- neither an undo nor a half-written line
+    QUALIFY row_number() OVER (PARTITION BY review_id, shell.candidate_id) = 1;  -- a file may have been copied in twice
 
 -- A verdict ever given.
 CREATE VIEW reviews AS

@@ -118,7 +118,8 @@ class Catalog:
 
     def find(self, name: str) -> Row:
         """The shell with this name or candidate_id, or that a candidate with it was merged into."""
-        keys = [name.strip(), as_name(name)]
+        name = schema.as_text(name.strip())
+        keys = [name, as_name(name)]
         found = self.rows("FROM all_shells WHERE candidate_id = ? OR name = ?", keys) or self.rows(
             """
             WITH named AS (
@@ -190,7 +191,7 @@ class Catalog:
         found = self.rows(
             "FROM runs WHERE starts_with(run_id, $1) OR cube_path = $2 OR ends_with(cube_path, '/' || $1) "
             "ORDER BY finished_at",
-            [text, str(Path(text).resolve())],
+            [schema.as_text(text), schema.as_text(str(Path(text).resolve()))],
         )
         if not found or not text:
             raise UserError(f"No current run has the id or cube {text!r}. `hishells runs` lists them.")

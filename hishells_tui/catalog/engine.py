@@ -50,7 +50,7 @@ class Engine:
             Path(self.root).symlink_to(folder.path)
         self._threads = threads or min(DEFAULT_THREADS, os.cpu_count() or 1)
         self._snapshot: Snapshot | None = None
-        self._running: dict[int, duckdb.DuckDBPyConnection] = {}
+        self._running: dict[int, duckdb.DuckDBPyConnection | None] = {}
         self._lock = threading.Lock()
 
     def rows(self, query: str, parameters: Parameters = None, limit: int | None = None, offset: int = 0) -> Rows:
@@ -76,7 +76,7 @@ class Engine:
         return self._run(query, lambda cursor: cursor.sql(query, params=parameters).to_arrow_table())
 
     def interrupt(self, thread_id: int) -> None:
-        if cursor := self._running.get(thread_id):
+        if cursor := self._running.pop(thread_id, None):
             with suppress(duckdb.ConnectionException):  # it has just finished
                 cursor.interrupt()
 
@@ -91,16 +91,23 @@ class Engine:
         """Do the work with the views that the query names. If files went while it read them, start again."""
         words = set(re.findall(r"\w+", query.lower()))
         names = [name for name in schema.statements() if name in words or words & LISTS_ALL_VIEWS]
-        use_index = True
+        thread, use_index = threading.get_ident(), True
         while True:
+            self._running[thread] = None
             snapshot = self._current(use_index)
             try:
                 with snapshot.cursor(names) as cursor:
                     _require_select(cursor, query)
-                    self._running[threading.get_ident()] = cursor
+                    if thread not in self._running:  # while its views were being made
+                        raise duckdb.InterruptException
+                    self._running[thread] = cursor
                     return work(cursor)
             except duckdb.InterruptException:
                 raise UserError("The query was cancelled.") from None
+            except RuntimeError as error:
+                if "interrupted" in str(error):  # how DuckDB reports Ctrl-C
+                    raise KeyboardInterrupt from None
+                raise
             except QUERY_ERRORS as error:
                 views = ", ".join(statement.name for statement in schema.public("VIEW"))
                 missing = re.match(r".*Table with name .* does not exist!", str(error))
@@ -114,7 +121,7 @@ class Engine:
                     raise explanation from error
                 use_index = False  # the damage may be the index's, which is then written anew
             finally:
-                self._running.pop(threading.get_ident(), None)
+                self._running.pop(thread, None)
 
     def _current(self, use_index: bool) -> Snapshot:
         with self._lock:

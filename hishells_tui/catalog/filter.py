@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from hishells_tui.catalog.schema import as_text
 from hishells_tui.errors import UserError
 from hishells_tui.ranges import Range, parse_longitudes, parse_number, parse_numbers, parse_range
 
@@ -69,6 +70,8 @@ class ShellFilter:
         for key, text in terms.items():
             if key not in TERMS:
                 raise UserError(f"{key!r} is not something to filter by. Choose from {', '.join(TERMS)}.")
+            if not text.strip():
+                raise UserError(f"{key} has no value.")
             attribute, parse = TERMS[key]
             try:
                 values[attribute] = parse(text)
@@ -154,7 +157,7 @@ TERMS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "near": ("near", _cone),
     "score": ("score", _scores),
     "radius": ("radius_arcmin", parse_range),
-    "name": ("name", str),
+    "name": ("name", as_text),
     "run": ("run", str),
     "verdict": ("verdicts", lambda text: tuple(_choice(part, STATES) for part in text.split(","))),
     "list": ("lists", lambda text: tuple(text.split(","))),

@@ -46,6 +46,7 @@ class Contents:
     assessments: tuple[str, ...]  # this and the next are paths from the catalog's folder
     lists: tuple[str, ...]
     reviews: tuple[tuple[str, int], ...]  # with each file's size, since these grow
+    runs_changed_ns: int  # since a run may have gone and come back
 
     def files(self, table: str) -> list[str]:
         name = table.removeprefix("stored_")
@@ -81,10 +82,14 @@ class Folder:
             )
         return True
 
+    def is_writable(self) -> bool:
+        return os.access(self.path, os.W_OK, effective_ids=True)
+
     def contents(self) -> Contents:
         def named(folder: str, suffix: str = "") -> list[str]:
             return [name for name in entries(self.path / folder) if name.endswith(suffix) and not name.startswith(SEED)]
 
+        changed_ns = (self.path / "runs").stat().st_mtime_ns if (self.path / "runs").exists() else 0
         runs = [name for name in named("runs") if name.isalnum() and name not in self.without]
         assessments = (
             f"runs/{run_id}/assessments/{assessment}/{name}"
@@ -95,7 +100,7 @@ class Folder:
         lists = (f"lists/{name}" for name in named("lists", ".parquet"))
         reviews = (f"reviews/{name}" for name in named("reviews", ".jsonl"))
         sizes = ((path, (self.path / path).stat().st_size) for path in reviews)
-        return Contents(tuple(runs), tuple(assessments), tuple(lists), tuple(sizes))
+        return Contents(tuple(runs), tuple(assessments), tuple(lists), tuple(sizes), changed_ns)
 
     def share(self, path: Path) -> None:
         """Give others the rights that they have in the catalog's folder, whatever this user's umask and group."""
@@ -125,8 +130,7 @@ class Folder:
             self.seal(draft)
             draft.replace(path)
         finally:
-            for leftover in (draft, Path(f"{draft}.wal")):
-                leftover.unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)
 
     def seal(self, path: Path) -> None:
         """Share a finished file, and see that it is on the disk."""

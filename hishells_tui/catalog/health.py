@@ -1,6 +1,5 @@
 """Verifying a catalog, mending what can be made again, and listing its runs whatever state they are in."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -51,7 +50,7 @@ def check(catalog: Catalog) -> Iterator[Finding]:
     from hishells_tui.catalog.damage import damaged, torn_lines
 
     folder = catalog.folder
-    if os.access(folder.path, os.W_OK, effective_ids=True):
+    if folder.is_writable():
         yield from _mend(folder)
     yield from (Finding(text, is_fault=True) for text in damaged(folder, _parquet_files(folder)).values())
     for file, _ in folder.contents().reviews:

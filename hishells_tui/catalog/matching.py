@@ -111,10 +111,9 @@ def _keep_on_grid(catalog: Catalog, objects: Rows) -> None:
 
 def _on_grid(header: str, objects: list[Row]) -> list[bool]:
     import numpy as np
-    from astropy.io.fits import Header
 
     from hishells_tui.cube.grid import Grid
 
-    grid = Grid.from_header(Header.fromstring(header))
+    grid = Grid.from_header(header)
     x, y = grid.to_pixel(np.array([row["l_deg"] for row in objects]), np.array([row["b_deg"] for row in objects]))
     return list((x >= -0.5) & (x <= grid.shape[2] - 0.5) & (y >= -0.5) & (y <= grid.shape[1] - 0.5))

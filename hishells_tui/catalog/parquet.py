@@ -55,8 +55,8 @@ def _array(name: str, values: Any, kind: pa.DataType) -> pa.Array:
         return pa.array(numbers, mask=~np.isfinite(numbers))
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values.cast(kind)
-    if kind == pa.string():  # a path may hold bytes that are not text
-        values = [text.encode(errors="backslashreplace") if isinstance(text, str) else text for text in values]
+    if kind == pa.string():
+        values = [schema.as_text(text) if isinstance(text, str) else text for text in values]
     return pa.array(values if len(values) else [], kind, from_pandas=True)
 
 

@@ -6,7 +6,8 @@ import os
 import re
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hishells_tui.catalog import schema
@@ -31,32 +32,42 @@ def is_current(folder: Folder) -> bool:
 def refresh(folder: Folder) -> None:
     """Write the file anew if the folder has moved or the schema has changed, unless somebody is changing it."""
     target = folder.path / NAME
-    if is_current(folder) or Path(f"{target}.wal").exists() or not can_be_globbed(folder.path):
+    if (
+        is_current(folder)
+        or Path(f"{target}.wal").exists()
+        or not (folder.is_writable() and can_be_globbed(folder.path))
+    ):
         return
     import duckdb
 
-    with suppress(OSError, duckdb.Error):  # read-only or full: queries do not need the file, and `check` reports it
-        with folder.writing(target) as draft:
-            if target.exists():
-                shutil.copyfile(target, draft)  # keeps any tables that users made in it
-            _write_views(draft, folder.path)
+    with suppress(OSError, duckdb.Error):  # queries do not need the file, and `check` reports it
+        with folder.writing(target) as draft, _scratch_copy(folder) as copy:  # keeps any tables that users made in it
+            _write_views(copy, folder.path)
+            shutil.copyfile(copy, draft)
         with folder.writing(folder.path / STAMP) as draft:
             draft.write_bytes(_stamp(folder))
 
 
 def is_damaged(folder: Folder) -> bool:
-    """Tried on a copy, since a user's shell may hold the file itself."""
     import duckdb
 
     from hishells_tui.catalog import sources
 
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            with sources.connect(shutil.copyfile(folder.path / NAME, f"{scratch}/{NAME}")) as db:
-                db.execute("FROM duckdb_views()").fetchall()
-        except duckdb.Error:
-            return True
+    try:
+        with _scratch_copy(folder) as copy, sources.connect(copy) as db:
+            db.execute("FROM duckdb_views()").fetchall()
+    except duckdb.Error:
+        return True
     return False
+
+
+@contextmanager
+def _scratch_copy(folder: Folder) -> Iterator[str]:
+    """A user's shell may hold the file itself, and DuckDB cannot write to a path with a question mark."""
+    with tempfile.TemporaryDirectory() as scratch:
+        with suppress(FileNotFoundError):
+            shutil.copyfile(folder.path / NAME, f"{scratch}/{NAME}")
+        yield f"{scratch}/{NAME}"
 
 
 def _stamp(folder: Folder) -> bytes:
@@ -64,11 +75,11 @@ def _stamp(folder: Folder) -> bytes:
     return hashlib.sha256(state).hexdigest().encode()
 
 
-def _write_views(database: Path, root: Path) -> None:
+def _write_views(database: str, root: Path) -> None:
     from hishells_tui.catalog import sources
 
     with sources.connect(threads=1) as db:
-        db.execute(f"ATTACH {schema.literal(str(database))} AS plain (STORAGE_VERSION 'v1.0.0')")
+        db.execute(f"ATTACH {schema.literal(database)} AS plain (STORAGE_VERSION 'v1.0.0')")
         db.execute("USE plain; BEGIN")
         for name, statement in schema.statements().items():
             if statement.kind == "TABLE":

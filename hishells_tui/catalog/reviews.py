@@ -34,7 +34,7 @@ LIMITS = {
 class Reviewer:
     def __init__(self, catalog: "Catalog", name: str | None = None) -> None:
         self._catalog = catalog
-        self.name = _text((name or os.environ.get(REVIEWER_VARIABLE) or getpass.getuser()).strip())
+        self.name = schema.as_text((name or os.environ.get(REVIEWER_VARIABLE) or getpass.getuser()).strip())
 
     def record(
         self,
@@ -210,7 +210,7 @@ def _opinion(verdict: str | None, note: str | None) -> dict[str, Any]:
         raise UserError(f"{verdict!r} is not a verdict. Choose from {', '.join(VERDICTS)}.")
     if note and len(note) > LONGEST_NOTE:
         raise UserError(f"The note has {len(note):,} characters. Keep it to {LONGEST_NOTE:,}.")
-    return {name: _text(text) for name, text in (("verdict", verdict), ("note", note)) if text}
+    return {name: schema.as_text(text) for name, text in (("verdict", verdict), ("note", note)) if text}
 
 
 def _distance(kpc: float | None, error_kpc: float | None) -> Row:
@@ -219,11 +219,6 @@ def _distance(kpc: float | None, error_kpc: float | None) -> Row:
     if kpc is None or not 0 < kpc < math.inf or not 0 <= (error_kpc or 0) < math.inf:
         raise UserError("A distance must be above zero, in kpc, and its error must not be negative.")
     return {"distance_kpc": float(kpc), "distance_error_kpc": None if error_kpc is None else float(error_kpc)}
-
-
-def _text(text: str) -> str:
-    """Bytes typed in another encoding are spelt out: as they are, they would make the whole line unreadable."""
-    return text.encode(errors="backslashreplace").decode()
 
 
 def _folded(name: str) -> str:

@@ -73,6 +73,11 @@ def sql_type(column: Column) -> str:
     return f"STRUCT({', '.join(f'{c.name} {c.type}' for c in statements()[column.type].columns.values())})"
 
 
+def as_text(text: str) -> str:
+    """A path or an argument may hold bytes that are not UTF-8, which DuckDB and Parquet refuse. Spell them out."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def literal(value: str) -> str:
     return "'" + value.replace("'", "''") + "'"
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import duckdb
 
 from hishells_tui.catalog import schema
+from hishells_tui.catalog.folder import token
 from hishells_tui.catalog.schema import literal
 from hishells_tui.catalog.store import BUILT_IN_LIST
 from hishells_tui.resources import shipped
@@ -17,7 +18,8 @@ CGPS_DEG2 = 666  # the sky that the built-in list's objects were drawn from
 def connect(database: str = ":memory:", **settings: str | int) -> duckdb.DuckDBPyConnection:
     """A DuckDB that never reaches for the network, and leaves nothing in the working directory."""
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    config = {**offline, "python_enable_replacements": False, "temp_directory": tempfile.gettempdir(), **settings}
+    spill = f"{tempfile.gettempdir()}/hishells-{token()}"  # made only if a query outgrows the memory
+    config = {**offline, "python_enable_replacements": False, "temp_directory": spill, **settings}
     return duckdb.connect(database, config=config)  # type: ignore[arg-type]
 
 

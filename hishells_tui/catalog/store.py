@@ -1,6 +1,5 @@
 """Making a catalog, and the changes to it that need no job."""
 
-import os
 import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -9,34 +8,46 @@ from urllib.parse import quote, unquote
 
 from hishells_tui.catalog import plain
 from hishells_tui.catalog.filter import KINDS
-from hishells_tui.catalog.folder import FORMAT, GLOBS, SEED, Folder, entries
+from hishells_tui.catalog.folder import FORMAT, GLOBS, SEED, Folder, entries, token
 from hishells_tui.errors import UserError
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 BUILT_IN_LIST = "daigle2003"
+OWN_NAMES = ("runs", "jobs", "index", "lists", "reviews", "cutouts", plain.NAME)
 LONGEST_LIST_NAME = 200  # bytes, as it is spelt in a file's name
 
 
 def prepare(folder: Folder) -> None:
     """Before a write: make the catalog if there is none. Any number of processes may do so at once."""
     folder.path.mkdir(parents=True, exist_ok=True)
-    if not os.access(folder.path, os.W_OK, effective_ids=True):
+    if not folder.is_writable():
         raise UserError(f"{folder.path} is read-only for you. Ask its owner for the right to write, or use a copy.")
     if not folder.exists():
+        _claim(folder)
+    if not plain.is_current(folder):
         seed(folder)
-        with folder.writing(folder.path / "FORMAT") as draft:
-            draft.write_text(f"{FORMAT}\n")
         plain.refresh(folder)
 
 
-def seed(folder: Folder) -> None:
-    from hishells_tui.catalog.parquet import write_table
+def _claim(folder: Folder) -> None:
+    """A catalog clears out its own folders, so it must not adopt somebody else's of the same name."""
+    taken = [name for name in OWN_NAMES if (folder.path / name).exists()]
+    if taken and not folder.exists() and not (folder.path / "runs" / SEED).exists():
+        raise UserError(f"{folder.path} is not a catalog, but already holds {taken[0]!r}. Choose a new folder.")
+    draft = folder.path / f".FORMAT-{token()}"
+    draft.write_text(f"{FORMAT}\n")
+    folder.seal(draft)
+    draft.replace(folder.path / "FORMAT")
 
+
+def seed(folder: Folder) -> None:
     for table, pattern in GLOBS.items():
         parent, _, name = pattern.replace("*", SEED).rpartition("/")
         if not (folder.path / parent / name).exists():
+            from hishells_tui.catalog.parquet import write_table
+
             with folder.writing(folder.make(parent) / name) as draft:
                 write_table(draft, table) if name.endswith(".parquet") else draft.touch()
 

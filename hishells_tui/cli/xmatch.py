@@ -30,6 +30,7 @@ def xmatch(where: "ShellFilter", unmatched: bool, summary: bool, limit: int | No
       hishells xmatch --kind wr,snr --score 0.8
     """
     from hishells_tui.catalog import matching
+    from hishells_tui.catalog.store import BUILT_IN_LIST
 
     if unmatched and summary:
         raise click.UsageError("Give --unmatched or --summary, not both.")
@@ -46,7 +47,9 @@ def xmatch(where: "ShellFilter", unmatched: bool, summary: bool, limit: int | No
             return
         rows, total = matching.matched(opened, where, most), sum(row["matches"] for row in counts)
         rows.columns = BRIEF if format == "table" else rows.columns
-        notes = list(map(_described, counts)) or ["No list has such objects. `hishells lists add FILE` adds one."]
+        notes = list(map(_described, counts))
+        if not total and {row["list"] for row in counts} <= {BUILT_IN_LIST}:
+            notes.append("`hishells lists add FILE` and `hishells lists fetch` add lists to match with.")
     if rows or format != "table":
         options.print_rows(rows, format)
     if limit is None and total > len(rows):

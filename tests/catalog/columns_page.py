@@ -1,0 +1,52 @@
+"""Writes docs/columns.md from schema/: `python -m tests.catalog.columns_page`."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from hishells_tui.catalog import Catalog, schema
+
+PAGE = Path(__file__).parents[2] / "docs" / "columns.md"
+VIEWS = (
+    *("runs", "stages", "pixel_scores", "blobs", "candidates", "shells", "reviews", "review_log", "lists"),
+    *(
+        "reference_objects",
+        "matches",
+        "injections",
+        "reliability",
+        "cutouts",
+        "all_runs",
+        "merged_candidates",
+        "all_shells",
+    ),
+)
+EXTENDS = {"shells": "candidates", "merged_candidates": "candidates", "all_shells": "shells", "all_runs": "runs"}
+HEAD = """# Views, columns and macros
+
+This page is generated from `schema/` by `python -m tests.catalog.columns_page`.
+
+A missing value is NULL, never NaN. `l_deg` is in [0, 360), and errors are one standard deviation.
+"""
+
+
+def page(catalog):
+    lines = [HEAD]
+    for view in VIEWS:
+        inherited = {column.name for column in catalog.columns(EXTENDS[view])} if view in EXTENDS else set()
+        own = [column for column in catalog.columns(view) if column.name not in inherited]
+        lines += [f"## {view}", "", schema.statements()[view].description, ""]
+        lines += [f"It has the columns of `{EXTENDS[view]}`{', and these' * bool(own)}.", ""] if inherited else []
+        if own:
+            lines += ["| column | type | unit | meaning |", "|---|---|---|---|"]
+            lines += [f"| `{c.name}` | {c.type.partition('(')[0].lower()} | {c.unit} | {c.description} |" for c in own]
+            lines += [""]
+    lines += ["## Macros", "", "| macro | gives |", "|---|---|"]
+    for macro in schema.public("MACRO"):
+        call = re.match(r"CREATE MACRO (.*?\))", macro.sql)[1]
+        lines += [f"| `{call}` | {macro.description} |"]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as empty:
+        PAGE.write_text(page(Catalog(empty)), encoding="utf-8")

@@ -1,0 +1,8 @@
+import pytest
+
+from hishells_tui.catalog import Catalog
+
+
+@pytest.fixture
+def catalog(tmp_path):
+    return Catalog(tmp_path / "catalog")

@@ -1,0 +1,65 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import astropy.units as u
+import pytest
+
+from hishells_tui import open_catalog
+from hishells_tui.errors import UserError
+from tests.catalog.builders import add_run
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "COPY (SELECT 1) TO '{}'",
+        "SELECT 1; COPY (SELECT 1) TO '{}'",
+        "WITH saved AS (COPY (SELECT 1) TO '{}') FROM saved",
+        "COPY (PIVOT (SELECT 1 AS a) ON a) TO '{}'",
+        "CREATE TABLE t AS PIVOT (SELECT 1 AS a) ON a",
+        "ATTACH '{}'",
+        "DROP VIEW runs",
+        "",
+    ],
+)
+def test_only_a_select_is_run(catalog, tmp_path, query):
+    with pytest.raises(UserError, match="SELECT"):
+        catalog.rows(query.format(tmp_path / "written"))
+    assert not (tmp_path / "written").exists()
+
+
+def test_every_kind_of_select_is_run(catalog):
+    assert catalog.rows("PIVOT (SELECT 'é' AS a, 2 AS b) ON a USING sum(b);") == [{"é": 2}]
+    assert catalog.rows("SELECT 'é copy' AS a, 2 AS a -- update") == [{"a": "é copy", "a_1": 2}]
+    assert {"shells", "matches"} <= {row["name"] for row in catalog.rows("SHOW TABLES")}
+    assert catalog.rows("FROM range(30000) t(n)", limit=2, offset=25_000) == [{"n": 25_000}, {"n": 25_001}]
+    assert catalog.rows('FROM "Runs"').columns[0] == "run_id"
+
+
+def test_a_mistyped_view_lists_the_views(catalog):
+    with pytest.raises(UserError, match=r"shels does not exist.*shells"):
+        catalog.rows("FROM shels")
+
+
+def test_a_slow_query_can_be_cancelled_from_another_thread(catalog):
+    with ThreadPoolExecutor(1) as pool:
+        thread_id = pool.submit(threading.get_ident).result()
+        slow = pool.submit(catalog.rows, "SELECT sum(sin(n)) FROM range(3000000000) t(n)")
+        time.sleep(0.3)
+        catalog.interrupt(thread_id)
+        with pytest.raises(UserError, match="cancelled"):
+            slow.result()
+        assert pool.submit(catalog.rows, "SELECT 1 AS n").result() == [{"n": 1}]
+
+
+def test_python_gets_arrow_and_astropy_tables_with_units_and_masks(catalog, monkeypatch):
+    with pytest.raises(UserError, match="no catalog"):
+        open_catalog(catalog.path)
+    add_run(catalog, "a", {"l_deg": [130, 180], "score": [0.9, 0.8]})
+    monkeypatch.setenv("HISHELLS_CATALOG", str(catalog.path))
+    assert open_catalog().shells("l=170:190")["l_deg"].to_pylist() == [180]
+    table = open_catalog().table("FROM shells JOIN runs USING (run_id) ORDER BY l_deg")
+    assert (table["radius_pc"].unit, table["v_lsr_kms"].unit) == (u.pc, u.km / u.s)
+    assert list(table["radius_pc"].mask) == [False, True]
+    assert list(table["distance_source"].filled("-")) == ["kinematic", "-"]

@@ -1,0 +1,78 @@
+import astropy.constants as const
+import astropy.units as u
+import numpy as np
+import pytest
+
+from hishells_tui.catalog import Catalog
+from tests.catalog.builders import add_run
+
+SHELL = {"b_deg": -2, "radius_arcmin": 30, "v_exp_kms": 10, "missing_k_kms_arcmin2": 4e5, "wall_k_kms_arcmin2": 3e5}
+ERRORS = {
+    "radius_arcmin": "radius_error_arcmin",
+    "v_exp_kms": "v_exp_error_kms",
+    "missing_k_kms_arcmin2": "missing_error_k_kms_arcmin2",
+    "wall_k_kms_arcmin2": "wall_error_k_kms_arcmin2",
+    "distance_near_kpc": "distance_near_error_kpc",
+}
+
+
+@pytest.mark.parametrize(
+    ("expression", "published"),
+    [
+        ("age_myr(180, 11.8, 2 / 7)", 4.3),  # GSH 138-01-94: Stil & Irwin (2001)
+        ("age_myr(260, 7, 1)", 36),  # a hole in NGC 628: Bagetakos et al. (2011)
+        ("explosion_energy_erg(pow(10, -1.1), 260, 7)", 1.6e51),
+    ],
+)
+def test_published_values_come_back(catalog, expression, published):
+    assert catalog.rows(f"SELECT {expression} AS x")[0]["x"] == pytest.approx(published, rel=0.04)
+
+
+@pytest.fixture(scope="module")
+def shells(tmp_path_factory):
+    """One shell at 2 kpc with errors of a few percent, then the same with each measurement a thousandth larger."""
+    values = SHELL | {"distance_near_kpc": 2.0}
+    shares = dict(zip(ERRORS, (0.02, 0.03, 0.05, 0.07, 0.04), strict=True))
+    columns = {name: [value, *(value * (1.001 if name == n else 1) for n in ERRORS)] for name, value in values.items()}
+    errors = {error: shares[name] * values[name] for name, error in ERRORS.items()}
+    catalog = Catalog(tmp_path_factory.mktemp("physics"))
+    add_run(catalog, "a", {"l_deg": np.arange(100, 160, 10), **columns, **errors})
+    return catalog.page("sort=l"), np.array(list(shares.values()))
+
+
+def test_sizes_masses_and_energies_follow_from_the_constants_of_nature(shells):
+    shell = shells[0][0]
+    arcmin = 2 * u.kpc * u.arcmin.to(u.rad)
+    mass_per_k_kms = 1.823e18 / u.cm**2 * arcmin**2 * (const.m_p + const.m_e)
+    expected = {
+        "radius_pc": (30 * arcmin).to_value(u.pc),
+        "height_pc": -69.8,
+        "missing_mass_msun": (4e5 * mass_per_k_kms).to_value(u.Msun),
+        "swept_mass_msun": (3e5 * mass_per_k_kms).to_value(u.Msun),
+        "ambient_density_cm3": (4e5 * 1.823e18 / u.cm**2 / (4 / 3 * np.pi * 30**3 * arcmin)).to_value(u.cm**-3),
+        "kinetic_energy_erg": (3e5 * mass_per_k_kms * (10 * u.km / u.s) ** 2 / 2).to_value(u.erg),
+        "age_myr": (0.6 * 30 * arcmin / (10 * u.km / u.s)).to_value(u.Myr),
+    }
+    assert {name: shell[name] for name in expected} == pytest.approx(expected, rel=0.002)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("radius_pc", "height_pc", "missing_mass_msun", "swept_mass_msun", "ambient_density_cm3", "age_myr"),
+        *("kinetic_energy_erg", "explosion_energy_erg"),
+    ],
+)
+def test_errors_equal_finite_differences(shells, name):
+    (shell, *nudged), shares = shells
+    slopes = np.array([other[name] - shell[name] for other in nudged]) / 0.001
+    assert shell["_error_".join(name.rsplit("_", 1))] == pytest.approx(np.linalg.norm(slopes * shares), rel=0.01)
+
+
+def test_what_cannot_be_derived_is_null(catalog):
+    add_run(catalog, "a", {"l_deg": [130, 180], "v_exp_kms": 0.0, "missing_k_kms_arcmin2": -5.0})
+    hollow, anticentre = catalog.page("sort=l")
+    assert hollow["radius_pc"] > 0
+    assert hollow["age_myr"] is hollow["missing_mass_msun"] is hollow["explosion_energy_erg"] is None
+    assert anticentre["distance_kpc"] is anticentre["distance_source"] is anticentre["radius_pc"] is None
+    assert "anticentre" in anticentre["no_distance_reason"]

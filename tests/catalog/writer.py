@@ -1,0 +1,42 @@
+"""A process that writes to a catalog, for the tests of sharing one: `python -m tests.catalog.writer FOLDER MODE`."""
+
+import resource
+import sys
+
+from hishells_tui.catalog import Catalog
+from hishells_tui.errors import UserError
+from tests.catalog.builders import add_run, random_candidates, run_id_of
+
+RUNS, CANDIDATES = 12, 50
+
+
+def survey(catalog):
+    for n in range(RUNS):
+        if not catalog.has_run(run_id_of(f"field{n}")):
+            add_run(catalog, f"field{n}", random_candidates(CANDIDATES, seed=n), cutouts=2)
+        print(n, flush=True)
+
+
+def churn(catalog):
+    while True:
+        survey(catalog)
+        for n in range(RUNS):
+            catalog.remove_run(run_id_of(f"field{n}"))
+
+
+def full_disk(catalog):
+    shell = catalog.page(limit=1)[0]
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
+    for write in (
+        lambda: add_run(catalog, "large", random_candidates(500), cutouts=70),
+        lambda: add_run(catalog, "small", random_candidates(5)),
+        lambda: catalog.reviewer("reviewer-a").record(shell, "false", note="x" * 5000),
+    ):
+        try:
+            write()
+        except UserError as error:
+            print(error)
+
+
+if __name__ == "__main__":
+    {"survey": survey, "churn": churn, "full-disk": full_disk}[sys.argv[2]](Catalog(sys.argv[1]))
