@@ -64,7 +64,6 @@ def select_shells(
 def _described(field: pa.Field) -> pa.Field:
     column = schema.describe("shells", field.name, "")
     _, unit, description = MATCH_COLUMNS.get(field.name, ("", column.unit, column.description))
-    unit = unit.replace("km/s ", "km s-1 ")  # astropy would put all that follows a slash under it
     return field.with_metadata({"unit": unit, "description": description})
 
 
