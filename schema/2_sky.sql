@@ -62,11 +62,13 @@ CREATE MACRO _same_pairs(ones, others) AS TABLE
 -- way only to one that stays, so that in a chain of likenesses nothing is lost to a shell that it does not resemble.
 CREATE MACRO _merges(ranked) AS TABLE
     WITH RECURSIVE rounds AS (
-        SELECT one_id AS id, other_id AS best_id, false AS settled FROM _same_pairs(ranked, ranked) WHERE other_id < one_id
+        SELECT one_id AS id, other_id AS best_id, false AS settled
+        FROM _same_pairs(ranked, ranked) WHERE other_id < one_id
         UNION ALL (
             WITH pending AS (SELECT id, best_id FROM rounds WHERE NOT settled),
             taken AS (
-                SELECT id, min(best_id) AS best_id FROM pending WHERE best_id NOT IN (SELECT id FROM pending) GROUP BY id
+                SELECT id, min(best_id) AS best_id FROM pending
+                WHERE best_id NOT IN (SELECT id FROM pending) GROUP BY id
             )
             SELECT id, best_id, true FROM taken
             UNION ALL

@@ -65,10 +65,13 @@ CREATE VIEW _claiming AS
         FROM (SELECT automatic.candidate_id AS id, unnest([automatic, corrected]) AS place FROM judged)
         WHERE place IS NOT NULL
     ),
-    found AS (SELECT *, {'candidate': candidate_id, 'runs': seen_by, 'false': expected_false} AS id FROM merged_candidates),
+    found AS (
+        SELECT *, {'candidate': candidate_id, 'runs': seen_by, 'false': expected_false} AS id FROM merged_candidates
+    ),
     claims AS (
         SELECT one_id, list(other_id.candidate) AS claimed_ids,
-            array_to_string(list_sort(list_distinct(string_split(string_agg(other_id.runs, ' '), ' '))), ' ') AS seen_by,
+            array_to_string(list_sort(list_distinct(string_split(string_agg(other_id.runs, ' '), ' '))), ' ')
+                AS seen_by,
             min(other_id['false']) FILTER (other_id.candidate = one_id) AS expected_false
         FROM _same_pairs('places', 'found') GROUP BY one_id
     )
@@ -111,7 +114,7 @@ CREATE VIEW all_shells AS
                 coalesce(auto_v_exp_kms, v_exp_kms) AS auto_v_exp_kms
             ),
             coalesce(_kpc, distance_near_kpc)
-                AS distance_kpc, -- [kpc] Adopted distance: a reviewer's, else an accepted match's, else the kinematic one
+                AS distance_kpc, -- [kpc] Adopted distance: a reviewer's, else an accepted match's, else kinematic
             CASE WHEN _kpc IS NULL THEN distance_near_error_kpc ELSE _error_kpc END
                 AS distance_error_kpc, -- [kpc] Error of the adopted distance
             coalesce(_source, CASE WHEN distance_far_kpc IS NOT NULL THEN 'kinematic near'

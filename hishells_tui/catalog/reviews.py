@@ -34,7 +34,10 @@ LIMITS = {
 class Reviewer:
     def __init__(self, catalog: "Catalog", name: str | None = None) -> None:
         self._catalog = catalog
-        self.name = schema.as_text((name or os.environ.get(REVIEWER_VARIABLE) or getpass.getuser()).strip())
+        try:
+            self.name = schema.as_text((name or os.environ.get(REVIEWER_VARIABLE) or getpass.getuser()).strip())
+        except (KeyError, OSError):
+            raise UserError(f"Your account has no login name. Set {REVIEWER_VARIABLE} to your name.") from None
 
     def record(
         self,
@@ -129,8 +132,9 @@ class Reviewer:
         if "v_exp_kms" in changes:
             shell["v_exp_is_limit"] = False
         if changes.keys() & {"l_deg", "b_deg", "v_lsr_kms"}:
-            curves = self._catalog.rows(
-                "SELECT settings->>'rotation_curve' AS curve FROM all_runs WHERE run_id = ?", [shell.get("run_id")]
+            curves = self._catalog.rows(  # that of the shell's own run, else of the latest
+                "SELECT settings->>'rotation_curve' AS curve FROM all_runs ORDER BY run_id = ? DESC, finished_at DESC",
+                [shell.get("run_id")],
             )
             curve = CURVES.get(curves[0]["curve"] if curves else "", CURVES["paper"])
             distances = kinematic_distances(shell["l_deg"], shell["b_deg"], shell["v_lsr_kms"], curve)

@@ -16,7 +16,7 @@ from hishells_tui.catalog.schema import literal
 # Views that are slow to compute, and change only with the runs and their assessments. The index keeps them.
 INDEXED = ("all_runs", "reliability", "merged_candidates")
 # Small views that much else is built on: computed once, in memory.
-HELD = ("stored_reviews", "review_log", "_judged", "_claiming")
+HELD = ("stored_reviews", "_judged", "_claiming")
 
 
 class Snapshot:

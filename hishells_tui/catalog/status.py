@@ -65,7 +65,7 @@ def clear_stale(folder: Folder) -> list[JobStatus]:
     known = {status.job_id: status for status in statuses(folder)}
     for path in (folder.path / "jobs").glob("*"):
         with suppress(FileNotFoundError):
-            if known[path.name].error if path.name in known else _is_old(path):
+            if known[path.name].error if path.name in known else path.name.startswith(".trash") or _is_old(path):
                 folder.discard(path) if path.is_dir() else path.unlink()
     return [status for status in known.values() if status.error]
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Command = Callable[..., Any]
 TABLE_ROWS = 40  # a screenful or two; csv and json are never cut unasked
+LARGEST_LIMIT = 2**40  # any more means all, and would overflow
 
 FILTERS = {
     "l": ("A:B", "Galactic longitude in degrees; 358:2 crosses zero."),
@@ -60,7 +61,9 @@ format_option = click.option(
 
 def limit_option(table_rows: int = TABLE_ROWS) -> Callable[[Command], Command]:
     text = f"Print at most N rows.  [default: {table_rows} as a table, all as csv or json]"
-    return click.option("--limit", type=click.IntRange(0, 2**62), metavar="N", help=text)
+    return click.option(
+        "--limit", type=click.IntRange(0), metavar="N", help=text, callback=lambda _, __, n: n and min(n, LARGEST_LIMIT)
+    )
 
 
 def filter_options(command: Command) -> Command:

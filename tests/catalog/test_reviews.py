@@ -91,6 +91,13 @@ def test_corrections_add_up_beside_the_automatic_values_and_move_what_follows_fr
     assert catalog.find(FIRST)["radius_pc"] == automatic["radius_pc"]
 
 
+def test_a_corrected_velocity_keeps_the_rotation_curve_of_its_run(catalog):
+    add_run(catalog, "a", {"l_deg": 138}, settings='{"rotation_curve": "flat"}')
+    add_run(catalog, "b", {}, settings='{"rotation_curve": "paper"}')
+    catalog.reviewer("reviewer-a").record(FIRST, correction={"v_lsr_kms": -94.2})
+    assert catalog.find(FIRST)["distance_kpc"] == pytest.approx(16.6, abs=0.1)  # Stil & Irwin (2001)
+
+
 def test_a_duplicate_leaves_shells_and_its_original_outlives_the_run(catalog, a):
     a.record(SECOND, duplicate_of=FIRST)
     with pytest.raises(UserError, match="itself a duplicate"):
