@@ -63,14 +63,12 @@ def test_a_survey_that_is_killed_and_then_finished_by_two_writers_equals_an_undi
 
 def test_a_reader_sees_only_whole_runs_while_they_come_and_go(catalog):
     with start(catalog.path, "churn") as process:
-        try:
-            process.stdout.readline()
-            seen = set()
-            while len(seen) < 4 and process.poll() is None:
-                seen.add(assert_whole(catalog))
-            assert process.poll() is None
-        finally:
-            process.kill()
+        process.stdout.readline()
+        seen = {assert_whole(catalog)}
+        while process.poll() is None:
+            seen.add(assert_whole(catalog))
+    assert process.returncode == 0
+    assert max(seen) > assert_whole(catalog) == 0
 
 
 def test_a_failed_write_says_so_and_leaves_the_catalog_whole(catalog):

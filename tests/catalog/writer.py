@@ -2,6 +2,7 @@
 
 import resource
 import sys
+import time
 
 from hishells_tui.catalog import Catalog
 from hishells_tui.errors import UserError
@@ -18,10 +19,10 @@ def survey(catalog):
 
 
 def churn(catalog):
-    while True:
-        survey(catalog)
-        for n in range(RUNS):
-            catalog.remove_run(run_id_of(f"field{n}"))
+    survey(catalog)
+    for n in range(RUNS):
+        catalog.remove_run(run_id_of(f"field{n}"))
+        time.sleep(0.02 * n)  # from far quicker than a query to slower
 
 
 def full_disk(catalog):
