@@ -2,10 +2,12 @@
 
 import sys
 from importlib import import_module
+from pathlib import Path
 
 import click
 
 from hishells_tui import __version__
+from hishells_tui.cli.options import catalog_option
 from hishells_tui.errors import UserError
 from hishells_tui.render.text import printable
 
@@ -33,7 +35,10 @@ class Commands(click.Group):
 
 @click.group(cls=Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
-def hishells() -> None:
+@click.option("--ascii", is_flag=True, help="Send nothing but ASCII.  [default: where the locale is not UTF-8]")
+@catalog_option
+@click.pass_context
+def hishells(context: click.Context, ascii: bool, catalog: Path) -> None:
     """Find expanding shells of neutral hydrogen in 21 cm data cubes.
 
     With no command, opens the app.
@@ -42,6 +47,10 @@ def hishells() -> None:
     Example:
       hishells run cube.fits && hishells query
     """
+    if context.invoked_subcommand is None:
+        from hishells_tui.tui.app import run_app
+
+        run_app(catalog, ascii or None)
 
 
 def main() -> None:

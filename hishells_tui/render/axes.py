@@ -66,13 +66,13 @@ class Axes:
         """Numbers in the row under the box, and the unit at its left."""
         row = self.top + self.height
         free = self.canvas.write(max(0, self.left - len(unit) - 1), row, unit, FAINT) + 1
-        found = ticks(self.x_limits, self.width / (9 if is_longitude else 6))
+        found = ticks(self.x_limits, self.width / (9 if is_longitude else 5 + self.width / 60))
         for value, label in found if self.x_limits[0] < self.x_limits[1] else found[::-1]:
             if is_longitude:
                 label = f"{round(value, 6) % 360:.{len(label.partition('.')[2])}f}"
             if cell := self.cell(value, self.y_limits[0]):
-                start = cell[0] - len(label) // 2
-                if start >= free and start + len(label) <= self.canvas.width:
+                start = min(cell[0] - len(label) // 2, self.canvas.width - len(label))
+                if start >= free:
                     free = self.canvas.write(start, row, label, FAINT) + 1
 
     def label_y(self) -> None:

@@ -1,13 +1,10 @@
 """What is known of a shell, in words: the most telling first, since a small panel shows only the top."""
 
-import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from hishells_tui.catalog.reviews import summarised
 from hishells_tui.catalog.rows import Row
-from hishells_tui.render.canvas import Canvas
-from hishells_tui.render.look import ALERT, FAINT, MATCH, VERDICT_INKS, Look
-from hishells_tui.render.text import printable
+from hishells_tui.render.look import ALERT, FAINT, MATCH, VERDICT_INKS
 
 Fact = tuple[str, str, str]  # a label, a text and its ink
 
@@ -19,7 +16,7 @@ FLAGS = {
 }
 # A label, the column, the column of its error, and how it is written.
 PHYSICS = (
-    ("size", "radius_pc", "radius_error_pc", "{} pc in radius"),
+    ("radius", "radius_pc", "radius_error_pc", "{} pc"),
     ("height", "height_pc", "height_error_pc", "{} pc"),
     ("age", "age_myr", "age_error_myr", "{} Myr"),
     ("missing", "missing_mass_msun", "missing_mass_error_msun", "{} M☉"),
@@ -28,7 +25,6 @@ PHYSICS = (
     ("kinetic", "kinetic_energy_erg", "kinetic_energy_error_erg", "{} erg"),
     ("energy", "explosion_energy_erg", "explosion_energy_error_erg", "{} erg, if one explosion"),
 )
-LABEL_WIDTH = 8
 
 
 def shell_facts(shell: Row, history: Sequence[Row], matches: Sequence[Row]) -> list[Fact]:
@@ -53,21 +49,6 @@ def match_summary(match: Row) -> str:
     return text
 
 
-def fact_sheet(title: str, facts: Iterable[Fact], width: int, look: Look) -> Canvas:
-    """As tall as it needs to be."""
-    lines = [
-        (label * (n == 0), line, ink)
-        for label, text, ink in facts
-        for n, line in enumerate(textwrap.wrap(look.spell(printable(text)), max(8, width - LABEL_WIDTH)))
-    ]
-    canvas = Canvas(width, 1 + len(lines), look)
-    canvas.title(title)
-    for y, (label, line, ink) in enumerate(lines, 1):
-        canvas.write(0, y, label, FAINT)
-        canvas.write(LABEL_WIDTH, y, line, ink)
-    return canvas
-
-
 def _judgement(shell: Row, history: Sequence[Row]) -> Iterator[Fact]:
     if shell["score"] is not None:
         false = "" if shell["expected_false"] is None else f", {shell['expected_false']:.1f} false ≥ it"
@@ -80,8 +61,8 @@ def _judgement(shell: Row, history: Sequence[Row]) -> Iterator[Fact]:
 
 
 def _fit(shell: Row) -> Iterator[Fact]:
-    yield "radius", _measured(shell, "radius_arcmin", "radius_error_arcmin", "{}′", ".1f"), ""
-    speed = _measured(shell, "v_exp_kms", "v_exp_error_kms", "{} km/s", ".1f")
+    yield "radius", _measured(shell, "radius_arcmin", "radius_error_arcmin", "{}′", 1), ""
+    speed = _measured(shell, "v_exp_kms", "v_exp_error_kms", "{} km/s", 1)
     yield "v exp", f"≥ {shell['v_exp_kms']:.1f} km/s" if shell["v_exp_is_limit"] else speed, ""
     yield "cavity", _listed(shell, contrast="{:.0%} empty", significance="{:.1f}σ"), ""
     yield "wall", _listed(shell, ring_completeness="{:.0%} of the ring"), ""
@@ -97,7 +78,7 @@ def _matches(shell: Row, matches: Sequence[Row]) -> Iterator[Fact]:
 
 def _place(shell: Row) -> Iterator[Fact]:
     yield "l, b", f"{shell['l_deg']:.3f}° {shell['b_deg']:+.3f}°", ""
-    yield "v LSR", _measured(shell, "v_lsr_kms", "v_lsr_error_kms", "{} km/s", ".1f"), ""
+    yield "v LSR", _measured(shell, "v_lsr_kms", "v_lsr_error_kms", "{} km/s", 1), ""
     yield "RA, Dec", _listed(shell, ra_deg="{:.3f}°", dec_deg="{:+.3f}°").replace(",", ""), ""
     yield "shape", _listed(shell, axis_ratio="axis ratio {:.2f}", angle_deg="angle {:.0f}°"), ""
     if shell["is_corrected"]:
@@ -106,22 +87,27 @@ def _place(shell: Row) -> Iterator[Fact]:
 
 
 def _physics(shell: Row) -> Iterator[Fact]:
-    distance = _measured(shell, "distance_kpc", "distance_error_kpc", "{} kpc, ", ".2f")
+    distance = _measured(shell, "distance_kpc", "distance_error_kpc", "{} kpc, ", 2)
     yield "dist", distance + (shell["distance_source"] or f"none: {shell['no_distance_reason'] or 'unknown'}"), ""
     if shell["distance_source"] == "kinematic near":
-        yield "far", _measured(shell, "distance_far_kpc", "distance_far_error_kpc", "{} kpc", ".2f"), ""
+        yield "far", _measured(shell, "distance_far_kpc", "distance_far_error_kpc", "{} kpc", 2), ""
     for label, column, error, template in PHYSICS:
-        yield label, _measured(shell, column, error, template, ".3g"), ""
+        yield label, _measured(shell, column, error, template), ""
     yield "id", shell["candidate_id"], FAINT
 
 
-def _measured(shell: Row, column: str, error: str, template: str, form: str) -> str:
+def figures(value: float, count: int) -> str:
+    """To so many significant figures: 1230, 0.0123, 1.23e51."""
+    rounded = float(f"{value:.{count}g}")
+    return f"{rounded:g}" if abs(rounded) < 1e5 else f"{value:.{count}g}".replace("e+0", "e").replace("e+", "e")
+
+
+def _measured(shell: Row, column: str, error: str, template: str, decimals: int | None = None) -> str:
+    """With its error, if it has one."""
     if shell[column] is None:
         return ""
-    numbers = [
-        f"{shell[name]:{form}}".replace("e+0", "e").replace("e+", "e") for name in (column, error) if shell[name]
-    ]
-    return template.format(" ± ".join(numbers) if shell[column] else "0")
+    numbers = [(shell[column], 3), *[(shell[error], 2)] * bool(shell[error])]
+    return template.format(" ± ".join(figures(x, n) if decimals is None else f"{x:.{decimals}f}" for x, n in numbers))
 
 
 def _listed(shell: Row, **templates: str) -> str:

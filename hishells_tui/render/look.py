@@ -15,6 +15,7 @@ FIT = "cyan"
 MATCH = "bold green"
 ALERT = "yellow"
 VERDICT_INKS = {"shell": "green", "likely": "cyan", "unsure": "yellow", "false": "red", "disputed": "magenta"}
+VERDICT_MARKS = {"shell": "S", "likely": "L", "unsure": "U", "false": "F", "disputed": "!", "duplicate": "="}
 
 SPELLINGS = str.maketrans({"±": "+-", "≥": ">=", "°": "", "☉": "sun", "³": "3", "σ": " sigma"})
 LOOKALIKES = {

@@ -8,8 +8,9 @@ import numpy as np
 from hishells_tui.ranges import Range
 from hishells_tui.render.axes import Axes
 from hishells_tui.render.canvas import Canvas
+from hishells_tui.render.facts import figures
 from hishells_tui.render.look import ALERT, FAINT, FIT, MATCH, TITLE
-from hishells_tui.render.portrait import Portrait
+from hishells_tui.render.portrait import Portrait, circle
 from hishells_tui.render.shading import shaded
 
 MARGIN = 5  # columns for the numbers of an upright axis, and for "km/s" beneath them
@@ -35,7 +36,7 @@ def draw_map(canvas: Canvas, view: View) -> None:
     """The channel map, with the fitted ring and the matched objects."""
     portrait, cutout = view.portrait, view.portrait.cutout
     velocity = f"{view.v_kms:.1f} km/s", ALERT if view.step else ""
-    canvas.title("Map", [(f"±{portrait.scale_k:.3g} K at ", FAINT), velocity], [velocity])
+    canvas.title("Map", [(f"±{figures(portrait.scale_k, 2)} K, ", FAINT), velocity], [velocity])
     left = SKY_MARGIN * (min(canvas.width, 2 * canvas.height) >= LEAST_WIDTH_WITH_AXES)
     height = max(0, min(canvas.height - 2, (canvas.width - left) // 2))
     _draw_channel(canvas, view, view.v_kms, left, 2 * height, height)
@@ -78,9 +79,8 @@ def draw_slice(canvas: Canvas, view: View) -> None:
     axes = _plot_axes(canvas, portrait.v_limits_kms, (-reach, reach), "km/s")
     canvas.paste(shaded(_brightness(portrait.slice_k(), portrait), axes.width, axes.height, canvas.look), MARGIN, 1)
     if view.overlays and portrait.is_fitted:
-        for turn in np.linspace(0, 2 * np.pi, _ring_points(axes.height), endpoint=False):
-            up = portrait.centre[1] + portrait.radius_arcmin * math.sin(turn)
-            _dot(axes, portrait.v_lsr_kms + portrait.v_exp_kms * math.cos(turn), up)
+        for x, y in circle(_ring_points(axes.height)).T:
+            _dot(axes, portrait.v_lsr_kms + portrait.v_exp_kms * x, portrait.centre[1] + portrait.radius_arcmin * y)
     if view.step:
         axes.mark(view.v_kms, -reach, "▲", RING)
 

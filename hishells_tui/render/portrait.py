@@ -74,8 +74,7 @@ class Portrait:
     def ring(self, v_kms: float, points: int) -> np.ndarray:
         """[point, (right, up)] of the fitted wall at a velocity: none beyond the caps."""
         size = self.ring_share(v_kms)
-        turns = np.linspace(0, 2 * np.pi, math.ceil(points * size), endpoint=False)
-        return (size * self._semi_axes @ [np.cos(turns), np.sin(turns)]).T + self.centre
+        return (size * self._semi_axes @ circle(4 * math.ceil(points * size / 4))).T + self.centre
 
     def ring_share(self, v_kms: float) -> float:
         """The radius of the fitted wall at a velocity, as a share of the shell's."""
@@ -85,6 +84,12 @@ class Portrait:
         x, y = self.cutout.grid.to_pixel(l_deg, b_deg)
         size = self.cutout.pixel_arcmin
         return float((x + 0.5) * size - self.reach_arcmin), float((y + 0.5) * size - self.reach_arcmin)
+
+
+def circle(points: int) -> np.ndarray:
+    """[(x, y), point], none of them on an axis, where it would fall between two cells."""
+    turns = (np.arange(points) + 0.5) * 2 * np.pi / max(1, points)
+    return np.array([np.cos(turns), np.sin(turns)])
 
 
 def _mean(values: np.ndarray, axis: int | tuple[int, ...], weights: np.ndarray | float = 1.0) -> np.ndarray:

@@ -8,8 +8,8 @@ from rich.segment import Segment, Segments
 from hishells_tui.render import pictures
 from hishells_tui.render.canvas import Canvas
 from hishells_tui.render.dossier import Dossier
-from hishells_tui.render.facts import fact_sheet
 from hishells_tui.render.look import Look
+from hishells_tui.render.sheets import fact_sheet
 
 WIDTHS = (48, 100)  # the least that is legible, and the most that is worth having
 GAP = 2

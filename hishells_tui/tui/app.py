@@ -1,0 +1,128 @@
+"""The app: four screens over one catalog."""
+
+import asyncio
+import os
+import signal
+import sys
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.theme import Theme
+
+from hishells_tui.catalog import Catalog, ShellFilter
+from hishells_tui.errors import UserError
+from hishells_tui.render.look import Look
+from hishells_tui.render.text import printable
+from hishells_tui.tui.activity import Activity
+from hishells_tui.tui.frame import Frame
+from hishells_tui.tui.help import Help, palette
+from hishells_tui.tui.keyboard import OrderedKeysApp
+from hishells_tui.tui.review.screen import ReviewScreen
+from hishells_tui.tui.wire import AsciiWire, Wire
+
+WATCH_S = 0.5
+SCREENS = {
+    "review": "review.screen.ReviewScreen",
+    "runs": "runs.screen.RunsScreen",
+    "sky": "sky.SkyScreen",
+    "sql": "sql.SqlScreen",
+}
+KEY_NAMES = {"enter": "enter", "escape": "esc", "pagedown": "pgdn", "pageup": "pgup", "shift+tab": "S-tab"}
+OWN_COLOURS = Theme(  # the terminal's own, be it light or dark, with 16 colours or none
+    "terminal",
+    primary="ansi_cyan",
+    foreground="ansi_default",
+    background="ansi_default",
+    ansi=True,
+    variables={"ansi-background": "ansi_default", "ansi-foreground": "ansi_default"},
+)
+
+
+class Hishells(OrderedKeysApp):
+    TITLE = "hishells"
+    CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = ALLOW_SELECT = False
+    DEFAULT_MODE = "review"
+    MODES: ClassVar = {tab: lambda tab=tab: Hishells.screen_class(tab)() for tab in SCREENS}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("1,f1", "open('review')", show=False, tooltip="Open Review"),
+        Binding("2,f2", "open('runs')", show=False, tooltip="Open Runs"),
+        Binding("3,f3", "open('sky')", show=False, tooltip="Open Sky"),
+        Binding("4,f4", "open('sql')", show=False, tooltip="Open SQL"),
+        Binding("colon,ctrl+p", "palette", show=False, tooltip="Command palette"),
+        Binding("question_mark", "help", show=False, tooltip="List the keys"),
+        Binding("q,ctrl+c", "quit", show=False, tooltip="Quit; runs go on"),
+        Binding("ctrl+q", "quit", show=False, priority=True, tooltip="Quit; runs go on"),
+    ]
+
+    def __init__(self, catalog: Catalog, ascii: bool | None = None) -> None:
+        super().__init__(ansi_color=True)
+        self.catalog, self.look = catalog, Look.of(self.console, ascii)
+        self.driver_class, self.animation_level = AsciiWire if self.look.ascii else Wire, "none"
+        self.where, self.activity = ShellFilter(), Activity()
+        self.register_theme(OWN_COLOURS)
+        self.theme = OWN_COLOURS.name
+
+    @staticmethod
+    def screen_class(tab: str) -> type[Frame]:
+        """Imported when first wanted, so that the first shell comes sooner."""
+        module, _, name = SCREENS[tab].rpartition(".")
+        return getattr(import_module(f"hishells_tui.tui.{module}"), name)
+
+    def on_ready(self) -> None:
+        self.run_worker(self._watch())
+
+    async def look_again(self) -> None:
+        activity = await asyncio.to_thread(Activity.of, self.catalog)
+        if activity != self.activity:
+            self.activity = activity
+            if isinstance(self.screen, Frame):
+                self.screen.follow()
+
+    async def review(self) -> ReviewScreen:
+        """Open the Review screen, for another screen to show something in."""
+        await self.action_open("review")
+        assert isinstance(self.screen, ReviewScreen)
+        return self.screen
+
+    async def action_open(self, tab: str) -> None:
+        await self.switch_mode(tab)
+
+    async def action_help(self) -> None:
+        await self.push_screen(Help(self))
+
+    async def action_palette(self) -> None:
+        await self.push_screen(palette(self))
+
+    async def run_action(self, *arguments: Any, **options: Any) -> bool:
+        """The one place where what a key could not do becomes a message."""
+        try:
+            return await super().run_action(*arguments, **options)
+        except (UserError, OSError) as error:
+            self.notify(printable(str(error)), severity="error", markup=False)
+            return True
+
+    def get_key_display(self, binding: Binding) -> str:
+        return binding.key_display or KEY_NAMES.get(binding.key) or super().get_key_display(binding)
+
+    async def _watch(self) -> None:
+        while True:
+            with suppress(OSError):  # a file server may be away for a moment
+                await self.look_again()
+            await asyncio.sleep(WATCH_S)
+
+
+def run_app(catalog_folder: str | os.PathLike[str], ascii: bool | None = None) -> None:
+    """Take over the terminal until the user quits. Unless told, ASCII where the locale is not UTF-8."""
+    if not (sys.stdin.isatty() and sys.stderr.isatty() and sys.stdout.isatty()):
+        raise UserError(
+            "The app needs a terminal. Over SSH, use `ssh -t`. For scripts, `hishells --help` lists the commands."
+        )
+    for number in (signal.SIGHUP, signal.SIGINT):  # even under nohup, or as a script's background job
+        signal.signal(number, signal.SIG_DFL)
+    app = Hishells(Catalog(catalog_folder), ascii)
+    app.run()
+    if app.return_code:
+        sys.exit(app.return_code)

@@ -1,0 +1,92 @@
+"""What every screen has: the tabs above, its keys or a message below, and a way to follow the catalog."""
+
+from typing import TYPE_CHECKING
+
+from textual import events
+from textual.app import ComposeResult
+from textual.screen import Screen
+
+from hishells_tui.errors import UserError
+from hishells_tui.render.canvas import Canvas
+from hishells_tui.render.look import ALERT, FAINT, FIT
+from hishells_tui.tui.drawing import IN_FOCUS, Drawing
+
+if TYPE_CHECKING:
+    from hishells_tui.tui.app import Hishells
+
+TABS = ("review", "runs", "sky", "sql")
+TAB_LABELS = (" 1 Review ", " 2 Runs ", " 3 Sky ", " 4 SQL ")
+KEY = "bold cyan"
+ALWAYS = [("?", KEY), (" help ", ""), ("q", KEY), (" quit", "")]
+
+
+class Frame(Screen[None]):
+    app: "Hishells"
+    message = ""
+
+    def compose(self) -> ComposeResult:
+        yield Drawing(self._draw_tabs, "tabs")
+        yield from self.compose_body()
+        yield Drawing(self._draw_keys, "keys")
+
+    def compose_body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    async def catch_up(self) -> None:
+        """Show what has changed in the catalog. Called when it changes, and when the screen comes into view."""
+
+    def follow(self) -> None:
+        self.query_one("#tabs", Drawing).redraw()
+        self.run_worker(self.catch_up_or_say, group="catch up", exclusive=True)  # type: ignore[arg-type]
+
+    def say(self, message: str) -> None:
+        """In place of the keys, until the next key."""
+        self.message = message
+        self.query_one("#keys", Drawing).redraw()
+
+    def redraw(self) -> None:
+        for drawing in self.query(Drawing):
+            drawing.redraw()
+
+    def on_screen_resume(self) -> None:
+        self.follow()
+
+    def on_key(self) -> None:
+        if self.message:
+            self.say("")
+
+    def on_descendant_focus(self) -> None:
+        self.say(self.message)
+
+    async def on_click(self, event: events.Click) -> None:
+        if event.widget and event.widget.id == "tabs":
+            clicked = [tab for tab, label in zip(TABS, TAB_LABELS, strict=True) for _ in label]
+            for tab in clicked[event.x : event.x + 1]:
+                self.app.call_later(self.app.action_open, tab)
+
+    async def catch_up_or_say(self) -> None:
+        try:
+            await self.catch_up()
+        except (UserError, OSError) as error:
+            self.say(str(error))
+
+    def _draw_tabs(self, canvas: Canvas) -> None:
+        tabs = zip(TABS, TAB_LABELS, strict=True)
+        end = canvas.phrases(0, 0, [(label, IN_FOCUS * (tab == self.app.current_mode)) for tab, label in tabs])
+        summary = self.app.activity.summary()
+        text = summary or f"{self.app.catalog.path.parent.name}/{self.app.catalog.path.name}"
+        canvas.write_right(canvas.width, 0, text[-max(1, canvas.width - end - 1) :], FIT if summary else FAINT)
+
+    def _draw_keys(self, canvas: Canvas) -> None:
+        if self.message:
+            canvas.write(0, 0, self.message, ALERT)
+            return
+        shown = {active.binding.action: active.binding for active in reversed(self.active_bindings.values())}
+        always, x = ALWAYS * ("q" in self.active_bindings), 0
+        end = canvas.width - sum(len(text) for text, _ in always)
+        for active in self.active_bindings.values():
+            binding = active.binding
+            key = self.app.get_key_display(binding)
+            if binding.show and shown[binding.action] is binding and x + len(key + binding.description) + 2 <= end:
+                x = canvas.phrases(x, 0, [(key, KEY), (f" {binding.description}  ", "")])
+        canvas.phrases(end, 0, always)

@@ -1,0 +1,82 @@
+"""The list of keys and the command palette. Both are made from the bindings that have a tooltip."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from hishells_tui.render.canvas import Canvas
+from hishells_tui.render.look import FAINT, Look
+from hishells_tui.render.sheets import text_sheet
+from hishells_tui.tui.drawing import Sheet
+from hishells_tui.tui.frame import KEY, TAB_LABELS, TABS
+from hishells_tui.tui.prompt import Choice, Dialog
+
+if TYPE_CHECKING:
+    from hishells_tui.tui.app import Hishells
+
+KEYS_WIDTH, COLUMN_WIDTH = 9, 40
+ABOUT = {
+    "list": "The filtered shells. A true one has a round, sharp-edged cavity in the map, closed on both sides in the "
+    "slice. Where a run is assessed, `false` is how many of its candidates at that score or above should be false.",
+    "map": "Brightness less that of the surroundings, averaged over a third of the expansion velocity to each side. "
+    "Dark is a lack of gas. Dots are the fitted wall at this velocity, and digits are the matches.",
+    "slice": "Latitude against velocity through the centre, less the surroundings. An expanding shell is a dark "
+    "ellipse inside the dots, with a bright cap at its left or right. A cavity that runs on in velocity is suspect.",
+    "spectrum": "The mean within half a radius of the centre, and that of the surroundings, from 1.4 to 2 radii. A "
+    "shell lies below its surroundings between the marked caps, and above them at the caps.",
+    "profile": "The map's mean along the fitted ellipse of each radius. A shell is low inside, and peaks at its wall.",
+    "channels": "Maps from beyond one cap to beyond the other. An expanding shell opens and closes again.",
+    "facts": "The score, what reviewers said, the fit, the matches, and the physics at the adopted distance.",
+}
+
+
+class Help(Dialog):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("q,question_mark", "close")]
+
+    def __init__(self, app: "Hishells") -> None:
+        super().__init__()
+        self._keys = _described(app, (active.binding for active in app.screen.active_bindings.values()))
+        self._panel = (app.focused and app.focused.id) or app.current_mode
+
+    def compose(self) -> ComposeResult:
+        yield Sheet(self._write)
+
+    def _write(self, width: int, look: Look) -> Canvas:
+        columns = max(1, min(3, width // COLUMN_WIDTH))
+        rows = -(-len(self._keys) // columns)
+        about = text_sheet("", [(ABOUT.get(self._panel, ""), "")], width, look)
+        canvas = Canvas(width, about.height + 1 + rows, look)
+        canvas.paste(about, 0, 0)
+        canvas.title(f"The {self._panel} panel, and its keys ", [("esc to leave", FAINT)])
+        for n, (binding, keys) in enumerate(self._keys):
+            x, y = n // rows * (width // columns), about.height + 1 + n % rows
+            canvas.write(max(x + KEYS_WIDTH, canvas.write(x, y, keys, KEY) + 1), y, binding.tooltip)
+        return canvas
+
+
+def palette(app: "Hishells") -> Choice:
+    """Every command of every screen, those of this screen first."""
+
+    async def run(tab: str, action: str) -> None:
+        await app.action_open(tab)
+        await app.run_action(action, app.screen)
+
+    options = []
+    for tab, label in sorted(zip(TABS, TAB_LABELS, strict=True), key=lambda pair: pair[0] != app.current_mode):
+        for binding, keys in _described(app, Binding.make_bindings(app.screen_class(tab).BINDINGS)):
+            options.append((binding.tooltip, f"{label[3:]} {keys:>8}", partial(run, tab, binding.action)))
+    for binding, keys in _described(app, Binding.make_bindings(app.BINDINGS)):
+        options.append((binding.tooltip, keys, partial(run, app.current_mode, f"app.{binding.action}")))
+    return Choice("Commands", options)
+
+
+def _described(app: "Hishells", bindings: Iterable[Binding]) -> list[tuple[Binding, str]]:
+    """Each action once, with its keys."""
+    groups: dict[str, list[Binding]] = {}
+    for binding in bindings:
+        if binding.tooltip:
+            groups.setdefault(binding.tooltip, []).append(binding)
+    return [(group[0], " ".join(dict.fromkeys(map(app.get_key_display, group)))) for group in groups.values()]

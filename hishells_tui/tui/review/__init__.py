@@ -1,0 +1,1 @@
+"""The Review screen: shells, their pictures, and verdicts."""

@@ -1,0 +1,153 @@
+"""Moving through the filtered shells: the part of the Review screen that changes nothing in the catalog."""
+
+import asyncio
+from contextlib import suppress
+
+from textual import events
+from textual.app import ComposeResult
+from textual.widgets import Static
+
+from hishells_tui.catalog import ShellFilter
+from hishells_tui.errors import UserError
+from hishells_tui.render.canvas import Canvas
+from hishells_tui.render.dossier import Dossier
+from hishells_tui.render.look import FAINT, TITLE
+from hishells_tui.render.text import printable
+from hishells_tui.tui.drawing import Cursor, Drawing
+from hishells_tui.tui.frame import KEY, Frame
+from hishells_tui.tui.review.panels import Panels
+from hishells_tui.tui.review.queue import Queue
+from hishells_tui.tui.review.shell_list import draw_shells
+
+EMPTY = """There are no shells in this catalog yet.
+
+Press 2 for Runs, then n, to search a cube.
+Its shells will appear here when the run ends.
+
+To try a simulated field first, quit with q and type:  hishells demo
+To open another catalog:  hishells --catalog FOLDER"""
+
+
+class Browser(Frame):
+    def __init__(self) -> None:
+        super().__init__()
+        self.queue: Queue | None = None
+        self.cursor, self.panels, self._notice = Cursor(), Panels(self._draw_list), Static(markup=False, id="notice")
+
+    def compose_body(self) -> ComposeResult:
+        yield Drawing(self._draw_filter, "filter")
+        yield self.panels
+        yield self._notice
+
+    async def on_mount(self) -> None:
+        try:
+            await self.load(self.app.where)
+        except (UserError, OSError) as error:
+            self.display_dossier(None, str(error))
+
+    @property
+    def current_id(self) -> str | None:
+        return self.queue.ids[self.cursor.index] if self.queue and self.queue.ids else None
+
+    async def load(self, where: ShellFilter, candidate_id: str | None = None) -> None:
+        """Take up a filter: at this shell if it is among them, else at the top."""
+        self.queue, self.app.where = await asyncio.to_thread(Queue, self.app.catalog, where), where
+        await self.select(self.queue.index(candidate_id) or 0)
+
+    async def select(self, index: int) -> None:
+        if not (queue := self.queue) or not queue.ids:
+            self.display_dossier(
+                None, "No shell fits the filter. Press / to change it." if str(self.app.where) else EMPTY
+            )
+            return
+        self.cursor.move(index, len(queue.ids))
+        index, wanted, notice = self.cursor.index, self.current_id, ""
+        try:
+            dossier = queue.ready(index) or await asyncio.to_thread(queue.dossier, index)
+        except UserError as error:
+            dossier, notice = None, str(error)
+        if wanted == self.current_id:
+            self.display_dossier(dossier, notice)
+            self.call_after_refresh(self._look_ahead)
+
+    async def jump(self, candidate_id: str) -> None:
+        """To a shell, setting the filter aside if that hides it."""
+        if not self.queue or self.queue.index(candidate_id) is None:
+            shell = await asyncio.to_thread(self.app.catalog.find, candidate_id)
+            candidate_id = shell["candidate_id"]
+            await self.load(self.app.where, candidate_id)
+            if self.current_id != candidate_id:
+                await self.load(
+                    ShellFilter.parse("verdict=duplicate" * (shell["verdict"] == "duplicate")), candidate_id
+                )
+                self.say("The filter hid that shell, and was changed.")
+        else:
+            await self.select(self.queue.index(candidate_id) or 0)
+
+    async def catch_up(self) -> None:
+        """New runs and lists bring a new list of shells. New reviews only change what is said of them."""
+        old, now = self.queue, self.app.activity.contents
+        if now is None or (old and old.contents == now):
+            return
+        edits, shown = old and old.edits, self.current_id
+
+        def read() -> Queue:
+            same = old and all(
+                getattr(old.contents, part) == getattr(now, part) for part in ("runs", "assessments", "lists")
+            )
+            new = old.refreshed() if old and same else Queue(self.app.catalog, self.app.where)
+            if (index := new.index(shown)) is not None:
+                with suppress(UserError):
+                    new.dossier(index)
+                new.look_ahead(index)
+            return new
+
+        new = await asyncio.to_thread(read)
+        if self.queue is old and edits == (old and old.edits):  # else the catalog has changed again, and this is re-run
+            index, self.queue = new.index(self.current_id), new
+            self.cursor.move(self.cursor.index if index is None else index, len(new.ids))
+            if self.panels.dossier and not self.panels.dossier.shell:
+                self.redraw()  # a place on the sky stays in view
+            else:
+                await self.select(self.cursor.index)
+
+    def display_dossier(self, dossier: Dossier | None, notice: str = "") -> None:
+        self.panels.show(dossier)
+        if notice:
+            self._notice.update("\n".join(map(printable, notice.split("\n"))))
+        self.set_class(bool(notice), "-notice")
+        if not (notice or self.focused):
+            self.set_focus(self.panels.get_child_by_id(self.panels.enlarged or "list"))
+        self.redraw()
+
+    async def on_click(self, event: events.Click) -> None:
+        if event.widget is self.panels.list and event.y:
+            await self.select(self.cursor.top + event.y - 1)
+
+    async def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        if event.widget is self.panels.list:
+            await self.select(self.cursor.index + 1)
+
+    async def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        if event.widget is self.panels.list:
+            await self.select(self.cursor.index - 1)
+
+    def _look_ahead(self) -> None:
+        if self.queue and self.queue.ids and self.app.waiting_keys.empty():
+            self.run_worker(asyncio.to_thread(self.queue.look_ahead, self.cursor.index))
+
+    def _draw_list(self, canvas: Canvas) -> None:
+        if self.queue:
+            shown = self.cursor.visible(canvas.height - 1, len(self.queue.ids))
+            rows = [self.queue.rows.get(self.queue.ids[n]) for n in shown]
+            is_shell = self.panels.dossier and self.panels.dossier.shell
+            draw_shells(canvas, rows, self.cursor.index - shown.start if is_shell else -1, self.queue.verdicts)
+
+    def _draw_filter(self, canvas: Canvas) -> None:
+        text = str(self.app.where)
+        canvas.phrases(0, 0, [("/ ", KEY), (text, "") if text else ("all shells, best first", FAINT)])
+        if self.queue and self.queue.ids:
+            name = f" {self.panels.dossier.title} " if self.panels.enlarged and self.panels.dossier else ""
+            count = f" {self.cursor.index + 1:,} of {len(self.queue.ids):,}, {self.queue.left:,} left"
+            canvas.write_right(canvas.width - len(count), 0, name, TITLE)
+            canvas.write_right(canvas.width, 0, count)

@@ -1,0 +1,98 @@
+"""The filtered shells in a fixed order, fetched a block at a time. Its methods run queries: call them in a thread."""
+
+import copy
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+
+from hishells_tui.catalog import Catalog, ShellFilter
+from hishells_tui.catalog.rows import Row
+from hishells_tui.errors import UserError
+from hishells_tui.render.dossier import Dossier, shell_dossier
+
+REACH = 60  # rows to each side of the cursor that a list may show
+MOST_ROWS, MOST_DOSSIERS = 5000, 100
+
+
+class Queue:
+    """The order stays put while verdicts are given, even where the filter or the sorting depends on them."""
+
+    def __init__(self, catalog: Catalog, where: ShellFilter) -> None:
+        self.catalog, self.where, self.contents = catalog, where, catalog.folder.contents()
+        selection, parameters = catalog.selection(where)
+        [row] = catalog.rows(f"SELECT list(candidate_id {where.order()}) AS ids {selection}", parameters)
+        self.ids: list[str] = row["ids"] or []
+        self._members = set(self.ids)
+        self._read_reviews()
+
+    def refreshed(self) -> "Queue":
+        """The same shells in the same order, with what has been said of them since."""
+        fresh = copy.copy(self)
+        fresh.contents = self.catalog.folder.contents()
+        fresh._read_reviews()
+        return fresh
+
+    def _read_reviews(self) -> None:
+        judged = "SELECT automatic.candidate_id AS id, verdict FROM _judged WHERE verdict IS NOT NULL"
+        rows = self.catalog.rows(judged) if self.contents.reviews else []
+        self.verdicts = {row["id"]: row["verdict"] for row in rows if row["id"] in self._members}
+        self.rows: dict[str, Row] = {}
+        self.edits = 0
+        self._dossiers: dict[str, Dossier] = {}
+        self._stale: set[str] = set()
+        self._lock = threading.Lock()
+
+    @property
+    def left(self) -> int:
+        return len(self.ids) - len(self.verdicts)
+
+    def index(self, candidate_id: str | None) -> int | None:
+        return self.ids.index(candidate_id) if candidate_id in self._members else None
+
+    def unjudged(self, after: int) -> Iterator[int]:
+        """Onwards from a place, and round from the top. Needs no query."""
+        return (n for n in chain(range(after + 1, len(self.ids)), range(after)) if self.ids[n] not in self.verdicts)
+
+    def judge(self, candidate_id: str, verdict: str) -> None:
+        """Note a verdict that has been recorded. Needs no query."""
+        self.edits += 1
+        if candidate_id in self._members:
+            self.verdicts[candidate_id] = verdict
+        self._stale.add(candidate_id)
+
+    def ready(self, index: int) -> Dossier | None:
+        """A shell's dossier if it needs no query."""
+        return None if self._missing(index, REACH) else self._dossiers.get(self.ids[index])
+
+    def dossier(self, index: int, reach: int = REACH) -> Dossier:
+        """Also fetches the rows around it."""
+        with self._lock:
+            if self._missing(index, reach):
+                self._fetch(self._missing(index, 2 * reach))
+            key = self.ids[index]
+            if key not in self.rows:
+                raise UserError(f"Shell {key} has left the catalog.")
+            if key not in self._dossiers:
+                if len(self._dossiers) > MOST_DOSSIERS:
+                    del self._dossiers[next(iter(self._dossiers))]
+                self._dossiers[key] = shell_dossier(self.catalog, self.rows[key])
+            return self._dossiers[key]
+
+    def look_ahead(self, index: int) -> None:
+        """Fetch what the next key is likely to want."""
+        for ahead in (next(self.unjudged(index), index), index + 1, index - 1):
+            if 0 <= ahead < len(self.ids) and self.ids[ahead] not in self._stale:
+                with suppress(UserError):  # it is told if that shell is asked for
+                    self.dossier(ahead, REACH + 2)
+
+    def _missing(self, index: int, reach: int) -> list[str]:
+        near = self.ids[max(0, index - reach) : index + reach]
+        return [key for key in near if key not in self.rows or (key == self.ids[index] and key in self._stale)]
+
+    def _fetch(self, keys: list[str]) -> None:
+        self._stale.difference_update(keys)
+        found = self.catalog.rows(f"FROM all_shells WHERE candidate_id IN ({', '.join('?' * len(keys))})", keys)
+        self.rows = dict([*self.rows.items()][-MOST_ROWS:]) | {row["candidate_id"]: row for row in found}
+        for key in keys:
+            self._dossiers.pop(key, None)

@@ -1,0 +1,1 @@
+"""The Runs screen: starting work, and watching it."""

@@ -1,0 +1,162 @@
+"""The form that starts a run. Beneath it is what helps with the field in focus."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.widgets import Input, Label
+
+from hishells_tui.detect.settings import METHODS, make_settings
+from hishells_tui.errors import UserError
+from hishells_tui.render.canvas import Canvas
+from hishells_tui.render.look import FAINT, Look
+from hishells_tui.render.sheets import text_sheet
+from hishells_tui.tui.commands import HISHELLS
+from hishells_tui.tui.drawing import Drawing, Sheet
+from hishells_tui.tui.frame import KEY
+from hishells_tui.tui.prompt import Dialog, Line
+from hishells_tui.tui.runs import paths
+
+Lines = list[tuple[str, str]]
+
+FIELDS = {
+    "cubes": "paths or patterns; tab completes",
+    "reading": "if needed: --beam ARCSEC --frame lsr --v -100:-60",
+    "method": "",
+    "settings": "NAME=VALUE ..., or a TOML file",
+    "model": "the shipped one, or a file from train",
+    "jobs": "how many cores to use",
+}
+KEYS = {"enter": "start", "tab": "complete, next", "↑ ↓": "field", "pgdn": "read on", "esc": "leave"}
+PAUSE_S = 0.2  # in the typing, before a header is read
+
+
+class RunForm(Dialog):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "start", priority=True),
+        Binding("tab", "complete", priority=True),
+        Binding("down", "app.focus_next", priority=True),
+        Binding("up", "app.focus_previous", priority=True),
+        Binding("left,right,space", "method"),
+        Binding("pagedown", "slide(1)", priority=True),
+        Binding("pageup", "slide(-1)", priority=True),
+    ]
+
+    def __init__(self, start: Callable[[list[str]], Awaitable[None]]) -> None:
+        super().__init__()
+        self._start, self._method, self._refusal = start, next(iter(METHODS)), ""
+        self._lines = {name: Line(placeholder=hint, id=name) for name, hint in FIELDS.items() if hint}
+        self._methods = Drawing(self._draw_methods, "method", focusable=True)
+        self._preview = Sheet(self._write_preview, "preview", focusable=False)
+        self._about: tuple[str, Lines] = ("", [])
+
+    def compose(self) -> ComposeResult:
+        yield Drawing(lambda canvas: canvas.title("New run"), "title")
+        for name in FIELDS:
+            yield Horizontal(Label(name.capitalize()), self._lines.get(name, self._methods))
+        yield self._preview
+        keys = [phrase for key, text in KEYS.items() for phrase in ((key, KEY), (f" {text}  ", ""))]
+        yield Drawing(lambda canvas: canvas.phrases(0, 0, keys), "keys")
+
+    def on_mount(self) -> None:
+        self.run_worker(self._describe_cubes(), exclusive=True)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._refusal = ""
+        self._preview.redraw()
+        if event.input.id in ("cubes", "reading"):
+            self.run_worker(self._describe_cubes(), exclusive=True)
+
+    def on_descendant_focus(self) -> None:
+        self._preview.top = 0
+        self._preview.redraw()
+
+    def action_complete(self) -> None:
+        line = self._lines["cubes"]
+        if line.has_focus and (longer := paths.completed(line.value)) != line.value:
+            line.value, line.cursor_position = longer, len(longer)
+        elif not (line.has_focus and line.value.strip() == line.value and len(paths.completions(line.value)) > 1):
+            self.focus_next()
+
+    def action_method(self) -> None:
+        names = list(METHODS)
+        self._method = names[(names.index(self._method) + 1) % len(names)]
+        self._methods.redraw()
+        self._preview.redraw()
+
+    def action_slide(self, pages: int) -> None:
+        self._preview.action_slide(pages * max(1, self._preview.size.height - 2))
+
+    async def action_start(self) -> None:
+        try:
+            await self._start(self._arguments())
+        except (UserError, OSError) as error:
+            self._refusal = str(error)
+            self.action_slide(-100)
+        else:
+            self.action_close()
+
+    def _arguments(self) -> list[str]:
+        cubes, typed = paths.cubes(self._lines["cubes"].value), paths.words(self._lines["settings"].value)
+        files = [word for word in typed if word.endswith(".toml")][:1]
+        overrides = [word for word in typed if word not in files]
+        make_settings(self._method, Path(files[0]) if files else None, overrides)
+        flags = [f"--method={self._method}", *(f"--settings={file}" for file in files)]
+        flags += [f"--set={override}" for override in overrides]
+        flags += [f"--{name}={word}" for name in ("model", "jobs") for word in paths.words(self._lines[name].value)]
+        return ["run", *map(_as_argument, cubes), *flags, *paths.words(self._lines["reading"].value)]
+
+    async def _describe_cubes(self) -> None:
+        """By `hishells info` itself, so that the flags mean just what they do there."""
+        text = self._lines["cubes"].value
+        try:
+            cubes, reading = await asyncio.to_thread(paths.cubes, text), paths.words(self._lines["reading"].value)
+        except UserError as error:
+            names = [Path(path).name + "/" * path.endswith("/") for path in paths.completions(text)]
+            self._show("Files", [("  ".join(names), "")] if names else [(str(error), FAINT)])
+            return
+        title = "How it will be read" if len(cubes) == 1 else f"How the first of {len(cubes)} cubes will be read"
+        self._show(title, [("Reading its header.", FAINT)])
+        await asyncio.sleep(PAUSE_S)
+        pipes = {
+            "stdin": asyncio.subprocess.DEVNULL,
+            "stdout": asyncio.subprocess.PIPE,
+            "stderr": asyncio.subprocess.STDOUT,
+        }
+        process = await asyncio.create_subprocess_exec(*HISHELLS, "info", _as_argument(cubes[0]), *reading, **pipes)
+        try:
+            output, _ = await process.communicate()
+        finally:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+        ink = "red" if process.returncode else ""
+        self._show(title, [(line, ink) for line in output.decode(errors="backslashreplace").splitlines()])
+
+    def _show(self, title: str, lines: Lines) -> None:
+        self._about = title, lines
+        self._preview.redraw()
+
+    def _draw_methods(self, canvas: Canvas) -> None:
+        choices = [(f"({'*' if name == self._method else ' '}) {name}  ", "") for name in METHODS]
+        canvas.phrases(0, 0, [*choices, ("← → change it" * self._methods.has_focus, KEY)])
+
+    def _write_preview(self, width: int, look: Look) -> Canvas:
+        title, lines = self._about
+        if self.focused and self.focused.id in ("method", "settings"):
+            settings = {
+                f"{field.name}={field.default}": field.metadata["help"] for field in fields(METHODS[self._method])
+            }
+            title = f"The settings of {self._method}"
+            lines = [(f"{name:{max(map(len, settings))}}  {text}", "") for name, text in settings.items()]
+        return text_sheet(title, [(self._refusal, "bold red")] * bool(self._refusal) + lines, width, look)
+
+
+def _as_argument(path: str) -> str:
+    return f"./{path}" if path.startswith("-") else path

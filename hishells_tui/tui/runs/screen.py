@@ -1,0 +1,148 @@
+"""The Runs screen."""
+
+import asyncio
+import shlex
+from itertools import count
+from pathlib import Path
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from hishells_tui.catalog import ShellFilter, health
+from hishells_tui.catalog.folder import Contents
+from hishells_tui.catalog.rows import Row, Rows
+from hishells_tui.errors import UserError
+from hishells_tui.render.canvas import Canvas
+from hishells_tui.render.look import FAINT, Look
+from hishells_tui.render.sheets import text_sheet
+from hishells_tui.tui import commands
+from hishells_tui.tui.drawing import Cursor, Drawing, Sheet
+from hishells_tui.tui.frame import Frame
+from hishells_tui.tui.prompt import Prompt
+from hishells_tui.tui.runs.entries import INKS, Entry, details, entries
+from hishells_tui.tui.runs.form import RunForm
+from hishells_tui.tui.runs.paths import words
+
+STATE_WIDTH = 11
+HINTS = {
+    "assess": "Injects shells and counts false ones, in the runs with these ids or cubes. Also --known LIST.",
+    "train": "Learns from this catalog's verdicts. A run uses the new model only if you give it as its Model.",
+    "population": "Sizes, ages and porosity. Takes the filter's flags, --distance KPC:KPC and --radius-pc A:B.",
+}
+
+
+class RunsScreen(Frame):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("n", "new", "new run", tooltip="Start a new run on cubes"),
+        Binding("enter", "shells", "shells", tooltip="Review this run's shells"),
+        Binding("x", "cancel", "cancel", tooltip="Cancel a job, or dismiss it"),
+        Binding("a", "ask('assess')", "assess", tooltip="Assess a run"),
+        Binding("t", "ask('train')", "train", tooltip="Train a model on the verdicts"),
+        Binding("p", "ask('population')", "population", tooltip="Population and porosity"),
+        Binding("j,down", "move(1)", show=False, tooltip="Next job or run"),
+        Binding("k,up", "move(-1)", show=False, tooltip="Previous job or run"),
+        Binding("pagedown", "move(10)", show=False),
+        Binding("pageup", "move(-10)", show=False),
+        Binding("tab", "app.focus_next", "details", tooltip="Between the list and details"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.entries: list[Entry] = []
+        self._runs: list[Row] = []
+        self._stages: dict[str, Rows] = {}
+        self._seen: Contents | None = None
+        self._cursor, self._details = Cursor(), Sheet(self._write_details, "details")
+
+    def compose_body(self) -> ComposeResult:
+        yield Drawing(self._draw_entries, "work", focusable=True)
+        yield self._details
+
+    @property
+    def entry(self) -> Entry | None:
+        return self.entries[self._cursor.index] if self.entries else None
+
+    async def on_mount(self) -> None:
+        await self.catch_up_or_say()
+
+    async def catch_up(self) -> None:
+        """The cursor stays with its entry, and follows a command into its jobs and on to its result."""
+        activity = self.app.activity
+        if activity.contents and (not self._seen or activity.contents.runs != self._seen.runs):
+            self._runs, self._seen = await asyncio.to_thread(health.list_runs, self.app.catalog), activity.contents
+        before, self.entries = self.entry, entries(activity, self._runs)
+        same = [n for n, entry in enumerate(self.entries) if before and entry.key == before.key]
+        log = before and before.command and before.command.log
+        same += [n for n, entry in enumerate(self.entries) if entry.command and entry.command.log == log]
+        await self._select(same[0] if same else self._cursor.index)
+
+    async def start(self, arguments: list[str]) -> None:
+        await asyncio.to_thread(commands.start, self.app.catalog, arguments)
+        await self.app.look_again()
+        self.entries, self._cursor.index = [], 0  # so that the cursor is on the newest
+
+    async def action_new(self) -> None:
+        await self.app.push_screen(RunForm(self.start))
+
+    async def action_ask(self, command: str) -> None:
+        async def answer(text: str) -> None:
+            await self.start([command, *words(text)])
+
+        if command == "assess":
+            chosen = [self.entry.run] if self.entry and self.entry.run else self._runs[-1:]
+            usual = [run["run_id"][:8] for run in chosen]
+        elif command == "train":
+            unused = next(name for n in count(1) if not Path(name := f"model-{n}.npz").exists())
+            usual = ["--from-verdicts", "--out", unused]
+        else:
+            usual = [f"--{term}" for term in shlex.split(str(self.app.where)) if not term.startswith("sort=")]
+        await self.app.push_screen(
+            Prompt(f"hishells {command}", HINTS[command], answer, f"{shlex.join(usual)} ".lstrip())
+        )
+
+    async def action_shells(self) -> None:
+        run = self.entry and self.entry.run
+        await (await self.app.review()).load(ShellFilter.parse(f"run={run['run_id'][:8]}" if run else ""))
+
+    async def action_cancel(self) -> None:
+        if not (entry := self.entry) or entry.run:
+            raise UserError("Only a job can be cancelled. `hishells runs --remove RUN` removes a finished run.")
+        if entry.job:
+            await asyncio.to_thread(self.app.catalog.cancel, entry.job.job_id)
+        if entry.command and not entry.command.is_live:
+            entry.command.forget()
+        elif entry.command and entry.state == "running":
+            entry.command.stop()
+        self.say(f"Cancelling {entry.what}." if entry.state == "running" else "")
+        await self.app.look_again()
+
+    async def action_move(self, rows: int) -> None:
+        self._details.top = 0
+        await self._select(self._cursor.index + rows)
+
+    async def on_click(self, event: events.Click) -> None:
+        if event.widget and event.widget.id == "work" and event.y:
+            await self.action_move(self._cursor.top + event.y - 1 - self._cursor.index)
+
+    async def _select(self, index: int) -> None:
+        self._cursor.move(index, len(self.entries))
+        if (entry := self.entry) and entry.run and entry.state != "damaged" and entry.key not in self._stages:
+            self._stages[entry.key] = await asyncio.to_thread(health.stages, self.app.catalog, entry.key)
+        self.redraw()
+
+    def _draw_entries(self, canvas: Canvas) -> None:
+        canvas.title("Jobs and runs")
+        if not self.entries:
+            canvas.write(2, 2, "Nothing has been searched yet. Press n to pick a cube.", FAINT)
+        width = min(max((len(entry.what) for entry in self.entries), default=0), canvas.width * 3 // 8)
+        for y, n in enumerate(self._cursor.visible(canvas.height - 1, len(self.entries)), 1):
+            entry = self.entries[n]
+            what = entry.what if len(entry.what) <= width else f"{entry.what[: width - 1]}…"
+            text = f"{entry.state:{STATE_WIDTH}}{what:{width}}  {entry.outcome}".ljust(canvas.width)
+            canvas.write(0, y, text, INKS.get(entry.state, "") + " reverse" * (n == self._cursor.index))
+
+    def _write_details(self, width: int, look: Look) -> Canvas:
+        lines = details(self.entry, self._stages.get(self.entry.key)) if self.entry else []
+        return text_sheet("Details", lines, width, look)

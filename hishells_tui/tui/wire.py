@@ -1,0 +1,60 @@
+"""What goes to the terminal: as few bytes as will do, and only ASCII if that was asked for."""
+
+import re
+from contextlib import suppress
+from functools import cache
+
+from textual.drivers.linux_driver import LinuxDriver
+
+from hishells_tui.render.look import as_ascii
+
+RESET = "\x1b[0m"
+RUN = re.compile(r"\x1b\[([\d;]+)m([^\x1b]*)\x1b\[0m|([^\x1b]+|\x1b)")  # styled text, or anything else
+CODE = re.compile(r"[34]8;5;\d+|[34]8;2;\d+;\d+;\d+|\d+")
+PLAIN = ("", "39", "49")
+
+
+class Wire(LinuxDriver):
+    def write(self, data: str) -> None:
+        super().write(squeezed(data))
+
+    def run_input_thread(self) -> None:
+        """A key that is not UTF-8, as a Latin-1 terminal sends, is dropped: Textual would end the app."""
+        while True:
+            with suppress(UnicodeDecodeError):
+                return super().run_input_thread()
+
+
+class AsciiWire(Wire):
+    def write(self, data: str) -> None:
+        super().write(as_ascii(data))
+
+
+def squeezed(data: str) -> str:
+    """Textual sets both colours before each run of text and resets them after it. Send only what changes."""
+    parts, pen = [], PLAIN
+    for codes, text, other in RUN.findall(data):
+        wanted = _pen(codes)
+        if wanted != pen:
+            if wanted[0] != pen[0] or wanted == PLAIN:
+                changes = ["0", *(code for code, plain in zip(wanted, PLAIN, strict=True) if code != plain)]
+            else:
+                changes = [code for code, held in zip(wanted, pen, strict=True) if code != held]
+            parts.append(f"\x1b[{';'.join(changes)}m")
+        parts.append(text or other)
+        pen = wanted
+    return "".join(parts) + RESET * (pen != PLAIN)
+
+
+@cache
+def _pen(codes: str) -> tuple[str, str, str]:
+    """The attributes, foreground and background that these codes set."""
+    attributes, (_, foreground, background) = [], PLAIN
+    for code in CODE.findall(codes):
+        if len(code) > 1 and code[0] in "39":
+            foreground = code
+        elif len(code) > 1 and code.startswith(("4", "10")):
+            background = code
+        else:
+            attributes.append(code)
+    return ";".join(attributes), foreground, background
