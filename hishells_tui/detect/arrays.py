@@ -1,0 +1,87 @@
+"""Array operations that know of blanks. Cubes are [channel, y, x], float32, with NaN for a blank."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+Box = tuple[slice, ...]
+Columns = dict[str, Array]
+
+
+def box_around(centre: Iterable[float], reach: Iterable[float], shape: Shape) -> Box:
+    """The part of an array within `reach` of `centre` along each axis."""
+    ends = zip(centre, reach, shape, strict=True)
+    return tuple(slice(max(0, int(np.ceil(c - r))), max(0, min(n, int(c + r) + 1))) for c, r, n in ends)
+
+
+def select(columns: Columns, rows: Array | slice) -> Columns:
+    return {name: column[rows] for name, column in columns.items()}
+
+
+def concatenate(parts: Iterable[Columns]) -> Columns:
+    """The rows of all the parts. A part without columns has no rows."""
+    filled = [part for part in parts if part]
+    return {name: np.concatenate([part[name] for part in filled]) for name in filled[0]} if filled else {}
+
+
+def spread(values: Array) -> float:
+    """The standard deviation of values about zero, as it would be without their outliers."""
+    return 1.4826 * float(np.median(np.abs(values))) if values.size else 0.0
+
+
+def _transform(cube: Array, along: list[Array]) -> Array:
+    """Apply a matrix along each axis, in the order that keeps the arrays small."""
+    channels, rows, columns = along
+    if len(columns) < cube.shape[2]:
+        cube = rows @ (cube.reshape(-1, cube.shape[2]) @ columns.T).reshape(*cube.shape[:2], -1)
+        return np.tensordot(channels, cube, 1)
+    cube = rows @ np.tensordot(channels, cube, 1)
+    return (cube.reshape(-1, cube.shape[2]) @ columns.T).reshape(*cube.shape[:2], -1)
+
+
+class Blur:
+    """Gaussian smoothing in two halves, with a coarse grid between them on which further arithmetic is cheap."""
+
+    def __init__(self, shape: Shape, channels: float, pixels: float) -> None:
+        self._down, self._up = [], []
+        for n, sigma in zip(shape, (channels, pixels, pixels), strict=True):
+            knots = np.linspace(0, n - 1, min(n, int(n / sigma) + 2))
+            apart = (knots[:, None] - np.arange(n)) / sigma
+            weights = np.where(abs(apart) < 3, np.exp(-(apart**2)), 0).astype(np.float32)
+            self._down.append(weights / weights.sum(1, keepdims=True))
+            self._up.append(weights.T / weights.sum(0)[:, None])
+
+    def down(self, cube: Array) -> Array:
+        return _transform(cube, self._down)
+
+    def up(self, coarse: Array) -> Array:
+        return _transform(coarse, self._up)
+
+
+def _pairs(cube: Array, axis: int) -> Array:
+    """Sums of neighbours, placed alike from either end: in pairs, or about every other element of an odd number."""
+    cube = np.moveaxis(cube, axis, 0)
+    if len(cube) % 2 == 0:
+        return np.moveaxis(cube[::2] + cube[1::2], 0, axis)
+    sums = cube[::2].copy(order="K")
+    sums[:-1] += cube[1::2] / 2
+    sums[1:] += cube[1::2] / 2
+    return np.moveaxis(sums, 0, axis)
+
+
+def halve(cube: Array) -> Array:
+    """Pixels twice the size. A mirrored cube gives the mirrored result; `unhalve` says where the pixels lie."""
+    known = np.isfinite(cube)
+    total, count = (_pairs(_pairs(a, 1), 2) for a in (np.where(known, cube, 0), known.astype(np.float32)))
+    return total / np.where(count > 0, count, np.nan)
+
+
+def unhalve(position: Array, length: int, times: int = 1) -> Array:
+    """Where a position on an axis that was halved so many times lies on the original axis of that length."""
+    if times == 0:
+        return position
+    return 2 * unhalve(position, (length + 1) // 2, times - 1) + (0.0 if length % 2 else 0.5)

@@ -1,0 +1,44 @@
+"""Connected patches of scored pixels in one channel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from hishells_tui.detect.arrays import Array, Columns
+
+TOUCHING = np.ones((3, 3), bool)  # corners count
+
+
+@dataclass(frozen=True)
+class Patches:
+    pixels: Columns  # channel, y, x, score and blob: a row of `blobs`, or -1
+    blobs: Columns
+
+
+def count_blobs(mask: Array) -> int:
+    return ndimage.label(mask, TOUCHING)[1]
+
+
+def find_blobs(channel: int, scores: Array, scored: Array, kept: Array) -> Patches:
+    """The pixels that are `scored`, and the blobs of those of them that are `kept`, with their principal axes."""
+    labels, count = ndimage.label(kept, TOUCHING)
+    y, x = np.divmod(np.flatnonzero(scored), scored.shape[1])
+    label, score = labels[y, x], scores[y, x]
+    pixels = np.bincount(label, minlength=count + 1)[1:]
+
+    def mean(values: Array) -> Array:
+        return np.bincount(label, values, count + 1)[1:] / pixels
+
+    mean_y, mean_x = mean(y), mean(x)
+    # A pixel is a square, not a point: it adds 1/12 along each axis.
+    yy, xx, xy = mean(y * y) - mean_y**2 + 1 / 12, mean(x * x) - mean_x**2 + 1 / 12, mean(x * y) - mean_x * mean_y
+    middle, apart = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
+    blobs = {"channel": np.full(count, channel), "y": mean_y, "x": mean_x, "pixels": pixels, "score": mean(score)}
+    blobs |= {"major_px": 2 * np.sqrt(middle + apart), "angle_rad": np.arctan2(2 * xy, xx - yy) / 2}
+    blobs["eccentricity"] = (middle + apart) / (middle - apart)  # the paper's: the ratio of the eigenvalues
+    return Patches({"channel": np.full(len(y), channel), "y": y, "x": x, "score": score, "blob": label - 1}, blobs)
+
+
+def numbered_from(first: int, pixels: Columns) -> Columns:
+    return pixels | {"blob": np.where(pixels["blob"] < 0, -1, pixels["blob"] + first)}

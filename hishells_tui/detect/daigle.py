@@ -1,0 +1,87 @@
+"""The method of Daigle et al. (2003), sections 4 and 5."""
+
+import numpy as np
+from scipy import ndimage
+
+from hishells_tui.cube.grid import Grid
+from hishells_tui.cube.voxels import Voxels
+from hishells_tui.detect.arrays import Array, concatenate, select
+from hishells_tui.detect.blobs import Patches, count_blobs, find_blobs, numbered_from
+from hishells_tui.detect.committee import SEGMENT, Committee, extremes, within
+from hishells_tui.detect.linking import describe_candidates, link_channels
+from hishells_tui.detect.settings import DaigleSettings
+from hishells_tui.detect.shapes import TESTS, judge_shapes
+from hishells_tui.detect.workspace import Detection, Stage, Workspace
+
+SLAB_VOXELS = 2**21  # scored by one task
+
+
+def detect(voxels: Voxels, grid: Grid, committee: Committee, settings: DaigleSettings, work: Workspace) -> Detection:
+    channels, rows, columns = voxels.shape
+    if channels < SEGMENT or rows * columns < 2 * settings.min_blob_px:
+        return Detection.too_small(voxels.shape, f"{SEGMENT} channels and {2 * settings.min_blob_px} pixels")
+    residual_k, searched = subtract_mean_spectrum(voxels, settings.mean_window_deg * 60 / grid.pixel_arcmin, work)
+    limits = committee.limits(settings.positives_kept)
+
+    def search_channel(channel: int, segments_k: Array) -> tuple[Patches, int]:
+        scores = committee.score(segments_k.reshape(SEGMENT, -1), settings.threshold).reshape(rows, columns)
+        above = scores >= settings.threshold
+        kept = above.copy()
+        kept[above] = within(extremes(segments_k.reshape(SEGMENT, -1).take(np.flatnonzero(above), 1)), limits)
+        patches = find_blobs(channel, scores, above, kept)
+        patches.blobs["rejected_by"] = judge_shapes(patches.blobs, segments_k[SEGMENT // 2], grid, settings)
+        return patches, count_blobs(above)
+
+    def search_slab(starts: range) -> list[tuple[Patches, int]]:
+        slab = residual_k[starts.start : starts.stop + SEGMENT - 1]
+        return [search_channel(start + SEGMENT // 2, slab[i : i + SEGMENT]) for i, start in enumerate(starts)]
+
+    found, numbered, scored, blobs_above = [], 0, 0, 0
+    for slab in work.map("scoring", search_slab, _slabs(channels - SEGMENT + 1, rows * columns)):
+        pixels = []
+        for patches, count in slab:
+            pixels.append(numbered_from(numbered, patches.pixels))
+            found.append(patches.blobs)
+            numbered, scored, blobs_above = (
+                numbered + len(patches.blobs["x"]),
+                scored + len(patches.pixels["x"]),
+                blobs_above + count,
+            )
+        work.keep_pixels(concatenate(pixels))
+
+    blobs = concatenate(found)
+    passed = blobs["rejected_by"] == ""
+    blobs["candidate"] = np.full(len(passed), -1)
+    blobs["candidate"][passed] = link_channels(select(blobs, passed), settings.link_channels)
+    candidates = describe_candidates(select(blobs, passed), blobs["candidate"][passed], voxels)
+
+    stages, left = [Stage("threshold", scored, blobs_above)], np.ones(len(passed), bool)
+    for test in ("spectra", *TESTS):
+        left &= blobs["rejected_by"] != test
+        stages.append(Stage(test, blobs["pixels"][left].sum(), left.sum()))
+    return Detection(candidates, blobs, stages, searched)
+
+
+def _slabs(channels: int, pixels: int) -> list[range]:
+    step = int(np.clip(SLAB_VOXELS // pixels, 1, 8))
+    return [range(first, min(first + step, channels)) for first in range(0, channels, step)]
+
+
+def subtract_mean_spectrum(voxels: Voxels, window_px: float, work: Workspace) -> tuple[Voxels, int]:
+    """The cube less its mean over a moving window, and how many of its voxels are not blank."""
+    residual_k, side = work.allocate(voxels.shape), 2 * int(window_px / 2) + 1
+
+    def subtract(channels: range) -> int:
+        slab = voxels[channels.start : channels.stop]
+        known = np.isfinite(slab)
+        weights = known[:1] if (known == known[0]).all() else known
+        total, count = (
+            ndimage.uniform_filter(a, side, np.float32, "constant", axes=(1, 2))
+            for a in (np.where(known, slab, 0), weights)
+        )
+        residual_k[channels.start : channels.stop] = slab - total / np.maximum(count, 1e-9)
+        return np.count_nonzero(known)
+
+    return residual_k, sum(
+        work.map("mean spectrum", subtract, _slabs(voxels.shape[0], voxels.shape[1] * voxels.shape[2]))
+    )

@@ -1,0 +1,73 @@
+"""Fits an elliptical shell to each peak, all peaks at once.
+
+Each round bins the cube on the present ellipsoid, tries a grid of small changes to it, and moves to their mean
+weighted by likelihood. A wall that is open or lacks a cap still fits, since what is missing adds nothing.
+"""
+
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from hishells_tui.detect.arrays import Array, Columns
+from hishells_tui.detect.polar import ANGLES, RADII, SPEEDS, Bins
+from hishells_tui.detect.template import Sensitivity, model_shell
+
+CAUTION = 0.8  # the share of the Gaussian log-likelihood that is believed: real turbulence has heavier tails
+ELLIPTICITY = 0.13  # the prior's σ for `stretch` and `shear`: an axis ratio of 0.77
+RADIUS_RANGE_PX, V_EXP_RANGE_CHANNELS = (2.8, 24), (2.2, 20)  # what the sampling and `Sensitivity` can bear
+
+# Changes of size: the log of the radius, the log of the expansion velocity, the systemic velocity over the latter.
+SIZES = np.array(list(product(np.linspace(-0.21, 0.21, 7), np.linspace(-0.3, 0.3, 7), np.linspace(-0.3, 0.3, 7))))
+# Changes of outline, in radii: the centre's y and x, the stretch and the shear.
+OUTLINES = np.array(list(product(*[np.linspace(-0.2, 0.2, 5)] * 2, *[np.linspace(-0.16, 0.16, 5)] * 2)))
+PUSHES = np.linspace(-0.4, 0.4, 11)  # how far a sector's wall is tried from where it was
+
+
+@cache
+def _models() -> tuple[Array, Array, Array]:
+    """Matrices: samples to each of SIZES, samples to each of PUSHES, and a shell's pushes to each of OUTLINES."""
+    radius, v_exp, v_lsr = SIZES.T[..., None, None]
+    sizes = model_shell(RADII[:, None] / np.exp(radius), (SPEEDS - v_lsr) / np.exp(v_exp))
+    sizes /= np.exp(2 * radius + v_exp)
+    pushed = model_shell(RADII[:, None] / np.exp(PUSHES[:, None, None]), SPEEDS)
+    pushed /= np.exp(PUSHES[:, None, None])
+    push = OUTLINES @ np.array([np.sin(ANGLES), np.cos(ANGLES), np.cos(2 * ANGLES), np.sin(2 * ANGLES)])
+    shares = np.maximum(1 - abs(push.clip(PUSHES[0], PUSHES[-1])[..., None] - PUSHES) / np.diff(PUSHES)[0], 0)
+    return tuple(a.reshape(len(a), -1).T.astype(np.float32) for a in (sizes, pushed, shares / len(ANGLES)))  # type: ignore[return-value]
+
+
+def _likeliest(significance: Array, changes: Array, log_prior: Array | float = 0) -> Array:
+    # A strong shell's likelihood would single out one point of the grid, and lose what lies between the points.
+    top = significance.max(1, keepdims=True).clip(1)
+    log_weight = CAUTION * np.minimum(1, (10 / top) ** 2) * significance.clip(0) ** 2 / 2 + log_prior
+    weight = np.exp(log_weight - log_weight.max(1, keepdims=True))
+    return (weight @ changes / weight.sum(1, keepdims=True)).T
+
+
+def refine(filtered: Array, sensitivity: Sensitivity, shells: Columns) -> Columns:
+    """One round. `significance` is that of the best size, plus what the best outline gains."""
+    radius, v_exp, stretch, shear = (shells[name] for name in ("radius_px", "v_exp_channels", "stretch", "shear"))
+    to_sizes, to_pushes, to_outlines = _models()
+    bins = Bins(shells, filtered.shape)
+    sums = bins.add(bins.take(filtered)).reshape(len(radius), len(ANGLES), -1)
+
+    scales = sensitivity(radius[:, None] * np.exp(SIZES[::7, 0]), v_exp[:, None] * np.exp(SIZES[::7, 1]))
+    by_size = sums.mean(1) @ to_sizes * scales.repeat(7, 1)
+    wider, faster, shifted = _likeliest(by_size, SIZES)
+
+    pushes = (sums.reshape(-1, sums.shape[2]) @ to_pushes).reshape(len(radius), -1)
+    by_outline = pushes @ to_outlines * sensitivity(radius, v_exp)[:, None]
+    ellipticity = (stretch[:, None] + OUTLINES[:, 2]) ** 2 + (shear[:, None] + OUTLINES[:, 3]) ** 2
+    dy, dx, stretched, sheared = _likeliest(by_outline, OUTLINES, -ellipticity / (2 * ELLIPTICITY**2))
+
+    return shells | {
+        "channel": shells["channel"] + shifted * v_exp,
+        "y": shells["y"] + dy * radius,
+        "x": shells["x"] + dx * radius,
+        "radius_px": np.clip(radius * np.exp(wider), *RADIUS_RANGE_PX),
+        "v_exp_channels": np.clip(v_exp * np.exp(faster), *V_EXP_RANGE_CHANNELS),
+        "stretch": stretch + stretched,
+        "shear": shear + sheared,
+        "significance": by_size.max(1) + by_outline.max(1) - by_outline[:, len(OUTLINES) // 2],
+    }

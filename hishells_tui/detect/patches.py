@@ -1,0 +1,67 @@
+"""The pixel scores and blobs of the default method: the best response at each voxel, and its patches."""
+
+import numpy as np
+
+from hishells_tui.cube.voxels import Voxels
+from hishells_tui.detect.arrays import Array, Columns, concatenate, unhalve
+from hishells_tui.detect.blobs import Patches, find_blobs, numbered_from
+from hishells_tui.detect.search import Level
+from hishells_tui.detect.settings import MultiscaleSettings
+from hishells_tui.detect.workspace import Stage, Workspace
+
+HALF_SCORE_RESPONSE = 4  # in σ
+
+
+def response_patches(
+    levels: list[Level], voxels: Voxels, candidates: Columns, settings: MultiscaleSettings, work: Workspace
+) -> tuple[Columns, list[Stage], int]:
+    """Hands the pixel scores to `work`. Returns the blobs, the stage counts, and how many voxels are not blank."""
+    channels, rows, columns = voxels.shape
+    octaves = [(level.number + half, responses) for level in levels for half, responses in level.responses.items()]
+    nearest = [(_nearest(rows, r.shape[1], octave), _nearest(columns, r.shape[2], octave)) for octave, r in octaves]
+
+    def patches_of(channel: int) -> tuple[Patches, int]:
+        planes = (
+            responses[channel].take(x, 1).take(y, 0) for (_, responses), (y, x) in zip(octaves, nearest, strict=True)
+        )
+        known, squared = np.isfinite(voxels[channel]), np.square(np.maximum.reduce(list(planes)))
+        scores = squared / (squared + HALF_SCORE_RESPONSE**2)
+        above = known & (scores >= settings.pixel_floor)
+        patches = find_blobs(channel, scores, above, above)
+        patches.blobs["candidate"] = _candidates_of(patches.blobs, channel, candidates)
+        return patches, np.count_nonzero(known)
+
+    found, pixels, numbered, searched = [], [], 0, 0
+    for channel, (patches, known) in enumerate(work.map("pixel scores", patches_of, range(channels)), 1):
+        pixels.append(numbered_from(numbered, patches.pixels))
+        found.append(patches.blobs)
+        numbered, searched = numbered + len(patches.blobs["x"]), searched + known
+        if channel % 16 == 0 or channel == channels:
+            work.keep_pixels(concatenate(pixels))
+            pixels.clear()
+
+    blobs = concatenate(found)
+    kept = blobs["candidate"] >= 0
+    blobs["rejected_by"] = np.where(kept, "", "ranker").astype(object)
+    stages = [
+        Stage("response", blobs["pixels"].sum(), len(kept)),
+        Stage("ranker", blobs["pixels"][kept].sum(), kept.sum()),
+    ]
+    return blobs, stages, searched
+
+
+def _nearest(length: int, halved_length: int, times: int) -> Array:
+    """For each pixel of an axis, the nearest one of that axis halved so many times."""
+    centres = unhalve(np.arange(halved_length), length, times)
+    return np.searchsorted((centres[1:] + centres[:-1]) / 2, np.arange(length))
+
+
+def _candidates_of(blobs: Columns, channel: int, candidates: Columns) -> Array:
+    """For each blob the best candidate in whose cavity it lies, or -1."""
+    rows = np.full(len(blobs["x"]), -1)
+    if candidates:
+        along = (channel - candidates["channel"]) / candidates["v_exp_channels"]
+        for row in np.flatnonzero(abs(along) < 0.7)[::-1]:
+            apart_px = np.hypot(blobs["y"] - candidates["y"][row], blobs["x"] - candidates["x"][row])
+            rows[np.hypot(apart_px / candidates["radius_px"][row], along[row]) < 0.7] = row
+    return rows

@@ -1,0 +1,52 @@
+"""The morphological detection of Daigle et al. (2003), section 5: three tests of each blob."""
+
+import numpy as np
+from scipy import ndimage
+
+from hishells_tui.cube.grid import Grid
+from hishells_tui.detect.arrays import Array, Columns, box_around
+from hishells_tui.detect.settings import DaigleSettings
+from hishells_tui.physics.rotation import CURVES, kinematic_distances
+
+TESTS = ("size", "eccentricity", "brightness")
+STEPS = np.linspace(0, 1.5, 4)  # where brightness is read along a half-axis: the wall lies a little outside the blob
+
+
+def judge_shapes(blobs: Columns, residual_k: Array, grid: Grid, settings: DaigleSettings) -> Array:
+    """For each blob of one channel, the first of TESTS that it fails, or "" if it passes them all."""
+    verdicts = np.full(len(blobs["x"]), "size", object)
+    rows = np.flatnonzero(blobs["pixels"] >= min(settings.min_blob_px, settings.no_distance_blob_px))
+    if len(rows):
+        rows = rows[
+            blobs["pixels"][rows]
+            >= least_pixels(blobs["x"][rows], blobs["y"][rows], blobs["channel"][0], grid, settings)
+        ]
+    for row in rows:
+        blob = {name: column[row] for name, column in blobs.items()}
+        if blob["eccentricity"] > settings.max_eccentricity:
+            verdicts[row] = "eccentricity"
+        else:
+            verdicts[row] = "" if rising_half_axes(blob, residual_k) >= settings.rising_half_axes else "brightness"
+    return verdicts
+
+
+def least_pixels(x: Array, y: Array, channel: int, grid: Grid, settings: DaigleSettings) -> Array:
+    """The area of the smallest shell at the channel's kinematic distance: the near one, where there are two."""
+    distances = kinematic_distances(*grid.to_galactic(x, y), grid.velocity(channel), CURVES[settings.rotation_curve])
+    radius_arcmin = 60 * np.degrees(settings.least_radius_pc / (1000 * distances["distance_near_kpc"].clip(1e-3)))
+    pixels = np.clip(np.pi * (radius_arcmin / grid.pixel_arcmin) ** 2, settings.min_blob_px, settings.max_blob_px)
+    return np.nan_to_num(pixels, nan=settings.no_distance_blob_px)
+
+
+def rising_half_axes(blob: Columns, residual_k: Array) -> int:
+    """Along how many of its four half-axes a blob brightens, from the minimum nearest its centre of mass."""
+    box = box_around((blob["y"], blob["x"]), (2 * blob["major_px"] + 3,) * 2, residual_k.shape)
+    smooth = ndimage.uniform_filter(np.nan_to_num(residual_k[box]), 3)
+    y, x = np.nonzero(smooth == ndimage.minimum_filter(smooth, 3))
+    nearest = np.hypot(y + box[0].start - blob["y"], x + box[1].start - blob["x"]).argmin()
+
+    lengths = blob["major_px"] / np.array([1, blob["eccentricity"] ** 0.5] * 2)[:, None] * STEPS
+    angles = blob["angle_rad"] + np.arange(4)[:, None] * np.pi / 2
+    places = [y[nearest] + lengths * np.sin(angles), x[nearest] + lengths * np.cos(angles)]
+    brightness = ndimage.map_coordinates(smooth, places, order=1, mode="nearest")
+    return int(((brightness[:, -1] > brightness[:, 1]) & (brightness[:, 2] > brightness[:, 0])).sum())
