@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test bench
 
 demo: .venv/installed
-	@$(BIN)/hishells demo
+	@$(BIN)/hishells demo --app
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -13,6 +13,7 @@ from hishells_tui.catalog import schema, store
 from hishells_tui.catalog.filter import VERDICTS
 from hishells_tui.catalog.folder import token
 from hishells_tui.catalog.rows import Row
+from hishells_tui.cube.names import shell_name
 from hishells_tui.errors import UserError
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ class Reviewer:
             raise UserError(f"A new shell needs its {', '.join(missing)}.")
         entry = _opinion(verdict, note)
         shell = self._placed({"candidate_id": f"added{token()[:8]}"}, place)
-        shell["name"] = f"GSH{shell['l_deg']:06.2f}{shell['b_deg']:+06.2f}{round(shell['v_lsr_kms']):+04d}"
+        shell["name"] = shell_name(shell["l_deg"], shell["b_deg"], shell["v_lsr_kms"])
         new = {name: shell[name] for name in LIMITS}
         for known in self._catalog.rows("SELECT name, candidate_id FROM all_shells s WHERE same_shell(s, ?)", [new]):
             raise UserError(f"That is {known['name']} ({known['candidate_id']}). Judge or correct that one instead.")

@@ -1,0 +1,55 @@
+import sys
+from pathlib import Path
+
+import click
+
+from hishells_tui.cli import options, working
+
+FOLDER = Path("hishells-demo")
+BEST = 10
+NEXT = """
+The cube and its catalog are in {folder}/. Type next:
+
+  {hishells} --catalog {catalog}         # review these in the app
+  {hishells} query --catalog {catalog}   # list them
+  {hishells} run YOUR_CUBE.fits                      # search your own"""
+
+
+@click.command()
+@click.option("--app", is_flag=True, help="On a terminal, go on to review the candidates in the app.")
+def demo(app: bool) -> None:
+    """Simulate a field, search it, and show what was found.
+
+    It works in ./hishells-demo, and touches no other catalog.
+
+    \b
+    Example:
+      hishells demo
+    """
+    import shutil
+
+    from hishells_tui.catalog import Catalog
+    from hishells_tui.render.dossier import shell_dossier
+    from hishells_tui.render.report import print_report
+    from hishells_tui.survey.demo import beside_truth, search_demo_field
+    from hishells_tui.survey.machine import Allowance
+
+    catalog = Catalog(FOLDER / "catalog")
+    options.note("Simulating a field of the Perseus arm, and searching it.")
+    with working.progress_line(catalog):
+        run_id, truth = search_demo_field(catalog, FOLDER / "field.fits", Allowance.of())
+    rows, missed = beside_truth(catalog, run_id, truth)
+    click.echo(
+        f"\nOf the {len(truth['name'])} shells put in, {len(truth['name']) - missed} were found. The best candidates:\n"
+    )
+    options.print_rows(rows[:BEST], "table")
+    click.echo()
+    print_report(shell_dossier(catalog, catalog.page(limit=1)[0]), brief=True)
+
+    command = "hishells" if shutil.which("hishells") else sys.argv[0]
+    click.echo(NEXT.format(folder=FOLDER, catalog=FOLDER / "catalog", hishells=command))
+    if app and sys.stdin.isatty() and sys.stdout.isatty():
+        from hishells_tui.tui.app import run_app
+
+        click.pause("\nPress a key to open the app.")
+        run_app(catalog.path)

@@ -1,0 +1,86 @@
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from hishells_tui.cli import options, working
+from hishells_tui.cli.reading import read_options
+from hishells_tui.cube.options import ReadOptions
+from hishells_tui.detect.settings import METHODS
+from hishells_tui.errors import UserError
+
+if TYPE_CHECKING:
+    from hishells_tui.survey.machine import Allowance
+
+
+class WithSettings(click.Command):
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for method, settings in METHODS.items():
+            with formatter.section(f"Settings of {method}"):
+                formatter.write_dl(
+                    [(f"{field.name}={field.default}", field.metadata["help"]) for field in fields(settings)]
+                )
+
+
+@click.command(cls=WithSettings)
+@click.argument("cubes", metavar="CUBE...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
+@working.method_option
+@click.option("--set", "overrides", metavar="NAME=VALUE", multiple=True, help="One of the settings listed below.")
+@click.option("--settings", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Settings as TOML.")
+@click.option("--model", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="One that `train` wrote.")
+@read_options
+@working.machine_options
+@click.option("--scheduler", metavar="ADDRESS", help="Run the cubes on this Dask cluster.")
+@options.format_option
+@options.catalog_option
+def run(
+    cubes: tuple[Path, ...],
+    method: str,
+    overrides: tuple[str, ...],
+    settings: Path | None,
+    model: Path | None,
+    reading: ReadOptions,
+    allowance: "Allowance",
+    scheduler: str | None,
+    format: str,
+    catalog: Path,
+) -> None:
+    """Search cubes for shells.
+
+    A cube that was already searched in the same way is skipped, so the same command again does only what is missing.
+
+    \b
+    Example:
+      hishells run survey/*.fits --v -120:-20 --set max_radius_px=40
+    """
+    from hishells_tui.catalog import Catalog
+    from hishells_tui.survey.batch import run_survey
+    from hishells_tui.survey.recipe import Recipe
+
+    recipe = Recipe.of(method, settings, overrides, model, reading)
+    opened, outcomes, said = Catalog(catalog, allowance.jobs), [], set()
+    with working.progress_line(opened):
+        for outcome in run_survey(opened, cubes, recipe, allowance, scheduler):
+            outcomes.append(outcome)
+            working.erase_progress()
+            if len(cubes) > 1:
+                options.note(f"[{len(outcomes)}/{len(cubes)}] {outcome.path}: {outcome.status}")
+            if outcome.status != "failed":
+                for text in [text for text in outcome.notes if text not in said]:
+                    options.note(f"  {text}" if len(cubes) > 1 else text)
+                    said.add(text)
+
+    failures = [outcome.notes[0] for outcome in outcomes if outcome.status == "failed"]
+    if len(outcomes) > 1 or not failures:
+        outcomes.sort(key=lambda outcome: cubes.index(outcome.path))
+        rows = [
+            {"cube": str(o.path), "status": o.status, "run_id": o.run_id, "candidates": o.candidates} for o in outcomes
+        ]
+        options.print_rows(rows, format)
+    if failures:
+        raise UserError(
+            "\n".join([f"{len(failures)} of {len(outcomes)} cubes failed."] * (len(outcomes) > 1) + failures)
+        )
+    if not any(outcome.run_id for outcome in outcomes):
+        raise UserError("No cube lies within those limits.")

@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import click
+
+from hishells_tui.cli import options, working
+from hishells_tui.errors import UserError
+
+
+@click.command()
+@click.argument("cube", type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--kind",
+    type=click.Choice(["cascade", "clouds", "filaments", "blown", "perseus"]),
+    default="cascade",
+    show_default=True,
+    help="Of gas. perseus is the turbulent arm of the paper's section 6: one size and place, and no shells.",
+)
+@click.option("--shells", type=click.IntRange(0, 1000), default=12, show_default=True, help="As many as fit.")
+@click.option("--pixels", type=click.IntRange(32, 1024), default=192, show_default=True, help="Of 1.2', along a side.")
+@click.option("--l", "l_deg", type=click.FloatRange(0, 360), default=135, show_default=True, help="Of the centre.")
+@working.seed_option()
+@click.option("--overwrite", is_flag=True, help="Replace files that exist.")
+def simulate(cube: Path, kind: str, shells: int, pixels: int, l_deg: float, seed: int, overwrite: bool) -> None:
+    """Write a simulated FITS cube, and its shells as a table beside it.
+
+    \b
+    Example:
+      hishells simulate sky.fits --kind filaments --seed 3
+    """
+    from hishells_tui.render.table import csv_lines
+    from hishells_tui.survey.simulated import write_simulation
+    from hishells_tui.survey.tables import as_rows
+
+    table = cube.with_name(f"{cube.name.partition('.fit')[0]}.truth.csv")
+    for path in (cube, table):
+        if path.exists() and not overwrite:
+            raise UserError(f"{path} exists. Give --overwrite to replace it.")
+    truth = write_simulation(cube, kind, seed, pixels, shells, l_deg)
+    rows = as_rows(truth)
+    table.write_text("".join(f"{line}\n" for line in csv_lines(list(truth), rows)))
+    options.note(f"Wrote {cube}, and its {len(rows)} shells to {table}.")

@@ -1,0 +1,106 @@
+"""What the commands that do long work share: their limits, a progress line, and carrying on when the link drops."""
+
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hishells_tui.cli.options import Command
+from hishells_tui.detect.settings import METHODS
+from hishells_tui.render.text import printable
+
+if TYPE_CHECKING:
+    from hishells_tui.catalog import Catalog
+
+NICENESS = 5
+ERASE_LINE = "\r\x1b[K"
+
+method_option = click.option(
+    "--method", type=click.Choice(list(METHODS)), default="multiscale", show_default=True, help="The detector."
+)
+
+
+def seed_option(default: int = 0) -> Callable[[Command], Command]:
+    return click.option("--seed", type=click.IntRange(0), default=default, metavar="N", help="Of the random numbers.")
+
+
+def machine_options(command: Command) -> Command:
+    """Adds --jobs and --memory, and passes `allowance`. The command then yields to others, and outlives a hang-up."""
+
+    @click.option(
+        "--jobs",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        help="Threads and processes in all.  [default: half the cores, from 2 to 8]",
+    )
+    @click.option(
+        "--memory",
+        type=click.FloatRange(0.25, 2**20),
+        metavar="GIB",
+        help="Memory in all; what does not fit goes to disk.  [default: 1 a job, and at least 2]",
+    )
+    @wraps(command)
+    def within_limits(*arguments: Any, jobs: int | None, memory: float | None, **options: Any) -> Any:
+        from hishells_tui.survey.machine import Allowance
+
+        with _in_the_background():
+            return command(*arguments, allowance=Allowance.of(jobs, memory), **options)
+
+    return within_limits
+
+
+@contextmanager
+def _in_the_background() -> Iterator[None]:
+    def carry_on_in_silence(number: int, frame: object) -> None:
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        for stream in terminals:
+            os.dup2(nowhere, stream)
+
+    terminals = [stream for stream in (1, 2) if os.isatty(stream)]
+    os.nice(max(0, NICENESS - os.nice(0)))
+    before = (
+        signal.signal(signal.SIGHUP, carry_on_in_silence),
+        signal.signal(signal.SIGTERM, signal.default_int_handler),
+    )
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGHUP, before[0])
+        signal.signal(signal.SIGTERM, before[1])
+
+
+def erase_progress() -> None:
+    if sys.stderr.isatty():
+        click.echo(ERASE_LINE, err=True, nl=False)
+
+
+@contextmanager
+def progress_line(catalog: "Catalog") -> Iterator[None]:
+    """On a terminal, show the jobs that begin from now on. It reads the catalog, so it sees a cluster's too."""
+    began, ended = time.time(), threading.Event()
+
+    def draw() -> None:
+        while not ended.wait(0.5):
+            jobs = [job for job in catalog.jobs() if job.started_at >= began and not job.error]
+            text = " | ".join(f"{Path(job.label).name}: {job.stage} {job.fraction:.0%}" for job in jobs)
+            line = printable(f"[{time.time() - began:.0f} s] {text}")[: shutil.get_terminal_size().columns - 1]
+            with suppress(OSError):
+                click.echo(ERASE_LINE + line, err=True, nl=False)
+
+    drawer = threading.Thread(target=draw if sys.stderr.isatty() else None, daemon=True)
+    drawer.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        drawer.join()
+        erase_progress()
