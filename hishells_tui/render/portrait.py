@@ -7,6 +7,7 @@ import numpy as np
 
 from hishells_tui.catalog.rows import Row
 from hishells_tui.cube.cutout import Cutout
+from hishells_tui.cube.sphere import position_angle_deg, separation_arcmin
 from hishells_tui.ranges import Range
 
 CORE_RADII = 0.5  # the spectrum's aperture, and half the width of the slice
@@ -81,9 +82,9 @@ class Portrait:
         return math.sqrt(max(0, 1 - ((v_kms - self.v_lsr_kms) / self.v_exp_kms) ** 2)) * self.is_fitted
 
     def _offset(self, l_deg: float, b_deg: float) -> tuple[float, float]:
-        x, y = self.cutout.grid.to_pixel(l_deg, b_deg)
-        size = self.cutout.pixel_arcmin
-        return float((x + 0.5) * size - self.reach_arcmin), float((y + 0.5) * size - self.reach_arcmin)
+        ends = self.cutout.l_deg, self.cutout.b_deg, l_deg, b_deg
+        apart, bearing = float(separation_arcmin(*ends)), math.radians(position_angle_deg(*ends))
+        return -apart * math.sin(bearing), apart * math.cos(bearing)
 
 
 def circle(points: int) -> np.ndarray:

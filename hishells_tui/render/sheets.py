@@ -1,4 +1,4 @@
-"""Text under a title, wrapped on a canvas as tall as it needs."""
+"""Text, under a title if it has one, wrapped on a canvas as tall as it needs."""
 
 import re
 import textwrap
@@ -10,7 +10,7 @@ from hishells_tui.render.look import FAINT, Look
 from hishells_tui.render.text import printable
 
 LABEL_WIDTH = 8
-LABEL = re.compile(r".{,24}?\S {2,}(?=\S)(?!.*\S  )")  # of a line in two columns
+LABEL = re.compile(r".{,24}? {2,}(?=\S)(?!.*\S  )")  # of a line in two columns
 
 
 def fact_sheet(title: str, facts: Iterable[Fact], width: int, look: Look) -> Canvas:
@@ -33,8 +33,9 @@ def text_sheet(title: str, paragraphs: Iterable[Phrase], width: int, look: Look)
 
 
 def _sheet(title: str, lines: list[list[Phrase]], width: int, look: Look) -> Canvas:
-    canvas = Canvas(width, 1 + len(lines), look)
-    canvas.title(title)
-    for y, line in enumerate(lines, 1):
+    canvas = Canvas(width, bool(title) + len(lines), look)
+    if title:
+        canvas.title(title)
+    for y, line in enumerate(lines, bool(title)):
         canvas.phrases(0, y, line)
     return canvas

@@ -1,12 +1,13 @@
 """The app: four screens over one catalog."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from textual.binding import Binding, BindingType
 from textual.theme import Theme
@@ -14,7 +15,6 @@ from textual.theme import Theme
 from hishells_tui.catalog import Catalog, ShellFilter
 from hishells_tui.errors import UserError
 from hishells_tui.render.look import Look
-from hishells_tui.render.text import printable
 from hishells_tui.tui.activity import Activity
 from hishells_tui.tui.frame import Frame
 from hishells_tui.tui.help import Help, palette
@@ -71,6 +71,11 @@ class Hishells(OrderedKeysApp):
         module, _, name = SCREENS[tab].rpartition(".")
         return getattr(import_module(f"hishells_tui.tui.{module}"), name)
 
+    @property
+    def frame(self) -> Frame:
+        """The open screen, beneath any dialog."""
+        return cast(Frame, self.screen_stack[0])
+
     def on_ready(self) -> None:
         self.run_worker(self._watch())
 
@@ -78,14 +83,13 @@ class Hishells(OrderedKeysApp):
         activity = await asyncio.to_thread(Activity.of, self.catalog)
         if activity != self.activity:
             self.activity = activity
-            if isinstance(self.screen, Frame):
-                self.screen.follow()
+            if self.frame.is_active:
+                self.frame.follow()
 
     async def review(self) -> ReviewScreen:
         """Open the Review screen, for another screen to show something in."""
         await self.action_open("review")
-        assert isinstance(self.screen, ReviewScreen)
-        return self.screen
+        return cast(ReviewScreen, self.frame)
 
     async def action_open(self, tab: str) -> None:
         await self.switch_mode(tab)
@@ -101,7 +105,7 @@ class Hishells(OrderedKeysApp):
         try:
             return await super().run_action(*arguments, **options)
         except (UserError, OSError) as error:
-            self.notify(printable(str(error)), severity="error", markup=False)
+            self.frame.say(str(error))
             return True
 
     def get_key_display(self, binding: Binding) -> str:
@@ -122,6 +126,8 @@ def run_app(catalog_folder: str | os.PathLike[str], ascii: bool | None = None) -
         )
     for number in (signal.SIGHUP, signal.SIGINT):  # even under nohup, or as a script's background job
         signal.signal(number, signal.SIG_DFL)
+    gc.freeze()  # a sweep through all that was imported would hold up a key
+    sys.setswitchinterval(0.001)  # and so would a thread that is fetching ahead
     app = Hishells(Catalog(catalog_folder), ascii)
     app.run()
     if app.return_code:

@@ -9,6 +9,7 @@ from textual.screen import Screen
 from hishells_tui.errors import UserError
 from hishells_tui.render.canvas import Canvas
 from hishells_tui.render.look import ALERT, FAINT, FIT
+from hishells_tui.render.sheets import text_sheet
 from hishells_tui.tui.drawing import IN_FOCUS, Drawing
 
 if TYPE_CHECKING:
@@ -16,11 +17,12 @@ if TYPE_CHECKING:
 
 TABS = ("review", "runs", "sky", "sql")
 TAB_LABELS = (" 1 Review ", " 2 Runs ", " 3 Sky ", " 4 SQL ")
+MOST_MESSAGE_LINES = 6
 KEY = "bold cyan"
 ALWAYS = [("?", KEY), (" help ", ""), ("q", KEY), (" quit", "")]
 
 
-class Frame(Screen[None]):
+class Frame(Screen[None], inherit_bindings=False):
     app: "Hishells"
     message = ""
 
@@ -41,8 +43,9 @@ class Frame(Screen[None]):
 
     def say(self, message: str) -> None:
         """In place of the keys, until the next key."""
-        self.message = message
-        self.query_one("#keys", Drawing).redraw()
+        self.message, keys = message, self.query_one("#keys", Drawing)
+        keys.styles.height = min(MOST_MESSAGE_LINES, self._wrapped_message(self.size.width).height)
+        keys.redraw()
 
     def redraw(self) -> None:
         for drawing in self.query(Drawing):
@@ -70,6 +73,9 @@ class Frame(Screen[None]):
         except (UserError, OSError) as error:
             self.say(str(error))
 
+    def _wrapped_message(self, width: int) -> Canvas:
+        return text_sheet("", [(self.message, ALERT)], width, self.app.look)
+
     def _draw_tabs(self, canvas: Canvas) -> None:
         tabs = zip(TABS, TAB_LABELS, strict=True)
         end = canvas.phrases(0, 0, [(label, IN_FOCUS * (tab == self.app.current_mode)) for tab, label in tabs])
@@ -79,13 +85,13 @@ class Frame(Screen[None]):
 
     def _draw_keys(self, canvas: Canvas) -> None:
         if self.message:
-            canvas.write(0, 0, self.message, ALERT)
+            canvas.paste(self._wrapped_message(canvas.width), 0, 0)
             return
-        shown = {active.binding.action: active.binding for active in reversed(self.active_bindings.values())}
-        always, x = ALWAYS * ("q" in self.active_bindings), 0
+        bindings = [active.binding for active in self.active_bindings.values()]
+        shown = {binding.action: binding for binding in reversed(bindings)}
+        always, x = ALWAYS * any(binding.key == "q" for binding in bindings), 0
         end = canvas.width - sum(len(text) for text, _ in always)
-        for active in self.active_bindings.values():
-            binding = active.binding
+        for binding in bindings:
             key = self.app.get_key_display(binding)
             if binding.show and shown[binding.action] is binding and x + len(key + binding.description) + 2 <= end:
                 x = canvas.phrases(x, 0, [(key, KEY), (f" {binding.description}  ", "")])

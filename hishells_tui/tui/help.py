@@ -47,10 +47,10 @@ class Help(Dialog):
     def _write(self, width: int, look: Look) -> Canvas:
         columns = max(1, min(3, width // COLUMN_WIDTH))
         rows = -(-len(self._keys) // columns)
-        about = text_sheet("", [(ABOUT.get(self._panel, ""), "")], width, look)
+        about = text_sheet(f"The {self._panel} panel, and its keys", [(ABOUT.get(self._panel, ""), "")], width, look)
         canvas = Canvas(width, about.height + 1 + rows, look)
         canvas.paste(about, 0, 0)
-        canvas.title(f"The {self._panel} panel, and its keys ", [("esc to leave", FAINT)])
+        canvas.write_right(width, 0, " esc to leave", FAINT)
         for n, (binding, keys) in enumerate(self._keys):
             x, y = n // rows * (width // columns), about.height + 1 + n % rows
             canvas.write(max(x + KEYS_WIDTH, canvas.write(x, y, keys, KEY) + 1), y, binding.tooltip)
@@ -58,18 +58,19 @@ class Help(Dialog):
 
 
 def palette(app: "Hishells") -> Choice:
-    """Every command of every screen, those of this screen first."""
+    """Every command: the app's, this screen's, then those of the others."""
 
     async def run(tab: str, action: str) -> None:
         await app.action_open(tab)
         await app.run_action(action, app.screen)
 
-    options = []
+    own = _described(app, Binding.make_bindings(app.BINDINGS))
+    options = [
+        (binding.tooltip, keys, partial(run, app.current_mode, f"app.{binding.action}")) for binding, keys in own
+    ]
     for tab, label in sorted(zip(TABS, TAB_LABELS, strict=True), key=lambda pair: pair[0] != app.current_mode):
         for binding, keys in _described(app, Binding.make_bindings(app.screen_class(tab).BINDINGS)):
             options.append((binding.tooltip, f"{label[3:]} {keys:>8}", partial(run, tab, binding.action)))
-    for binding, keys in _described(app, Binding.make_bindings(app.BINDINGS)):
-        options.append((binding.tooltip, keys, partial(run, app.current_mode, f"app.{binding.action}")))
     return Choice("Commands", options)
 
 

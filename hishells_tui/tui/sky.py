@@ -92,7 +92,7 @@ class SkyScreen(Frame):
 
     def _draw_caption(self, canvas: Canvas) -> None:
         if self._sky:
-            counts = f"{self._sky.shells['name'].size:,} shells, {len(self._sky.runs):,} runs"
+            counts = f"shells: {self._sky.shells['name'].size:,}, runs: {len(self._sky.runs):,}"
             canvas.write_right(canvas.width, 0, f"{self.app.where}  {counts}", FAINT)
         if name := self._value("name"):
             score = f"  score {self._value('score'):.2f}" * bool(np.isfinite(self._value("score")))

@@ -25,7 +25,7 @@ from hishells_tui.tui.frame import Frame
 PAGE = 100
 BLOCK = 5000  # rows fetched at once, so that paging seldom runs the query again
 WIDEST_CELL = 60
-EXAMPLE = "SELECT name, score, radius_pc FROM shells ORDER BY score DESC        DESCRIBE shells"
+EXAMPLE = "SELECT name, score, radius_pc FROM shells ORDER BY score DESC"
 
 
 class Editor(TextArea):
@@ -90,6 +90,7 @@ class SqlScreen(Frame):
         Binding("n", "turn(1)", "next page", tooltip="Next page of rows"),
         Binding("p", "turn(-1)", "previous", tooltip="Previous page of rows"),
         Binding("e,i", "edit", "edit", tooltip="Edit the query"),
+        Binding("tab,shift+tab", "app.focus_next", show=False, tooltip="Between query and rows"),
         Binding("v", "views", "views", tooltip="List the views"),
     ]
 
@@ -105,7 +106,7 @@ class SqlScreen(Frame):
 
     def compose_body(self) -> ComposeResult:
         yield self._editor
-        yield Drawing(lambda canvas: canvas.title("Result", [(self._status, "")] if self._status else []), "title")
+        yield Drawing(lambda canvas: canvas.write_right(canvas.width, 0, self._status, FAINT), "title")
         yield self._table
         yield self._views
 
@@ -195,8 +196,9 @@ class SqlScreen(Frame):
     def _write_views(self, width: int, look: Look) -> Canvas:
         if self._error:
             return text_sheet("Error", [(line, "red") for line in self._error.splitlines()], width, look)
-        lines = [(f"{view.name:18}  {view.description}", "") for view in schema.public("VIEW")]
-        return text_sheet("Views", [*lines, ("DESCRIBE lists the columns of one.", FAINT)], width, look)
+        views = sorted(schema.public("VIEW"), key=lambda view: view.name != "shells")
+        lines = [(f"{view.name:18}  {view.description.split('. ')[0].rstrip('.')}", "") for view in views]
+        return text_sheet("Views; DESCRIBE shells lists the columns of one", lines, width, look)
 
 
 def _text(column: str, value: object) -> Text:

@@ -35,6 +35,8 @@ def squeezed(data: str) -> str:
     parts, pen = [], PLAIN
     for codes, text, other in RUN.findall(data):
         wanted = _pen(codes)
+        if text.isspace() and not (wanted[0] or pen[0]):
+            wanted = ("", pen[1], wanted[2])  # a space shows no foreground
         if wanted != pen:
             if wanted[0] != pen[0] or wanted == PLAIN:
                 changes = ["0", *(code for code, plain in zip(wanted, PLAIN, strict=True) if code != plain)]

@@ -19,6 +19,7 @@ from hishells_tui.tui.review.panels import Panels
 from hishells_tui.tui.review.queue import Queue
 from hishells_tui.tui.review.shell_list import draw_shells
 
+TALL_ROWS = 38  # from which there is room for the strip of channels
 EMPTY = """There are no shells in this catalog yet.
 
 Press 2 for Runs, then n, to search a cube.
@@ -39,7 +40,11 @@ class Browser(Frame):
         yield self.panels
         yield self._notice
 
+    def on_resize(self) -> None:
+        self.set_class(self.app.size.height >= TALL_ROWS, "-tall")
+
     async def on_mount(self) -> None:
+        self.on_resize()  # before the first frame, which a breakpoint would have drawn twice
         try:
             await self.load(self.app.where)
         except (UserError, OSError) as error:
@@ -50,9 +55,10 @@ class Browser(Frame):
         return self.queue.ids[self.cursor.index] if self.queue and self.queue.ids else None
 
     async def load(self, where: ShellFilter, candidate_id: str | None = None) -> None:
-        """Take up a filter: at this shell if it is among them, else at the top."""
+        """Take up a filter: at this shell if it is among them, else at the first that has no verdict."""
         self.queue, self.app.where = await asyncio.to_thread(Queue, self.app.catalog, where), where
-        await self.select(self.queue.index(candidate_id) or 0)
+        index = self.queue.index(candidate_id)
+        await self.select(next(self.queue.unjudged(-1), 0) if index is None else index)
 
     async def select(self, index: int) -> None:
         if not (queue := self.queue) or not queue.ids:

@@ -35,7 +35,6 @@ FAR = 10**9
 
 
 class ReviewScreen(Browser):
-    VERTICAL_BREAKPOINTS: ClassVar = [(0, "-short"), (38, "-tall")]
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("s", "judge('shell')", "shell", tooltip="Verdict: shell"),
         Binding("l", "judge('likely')", "likely", tooltip="Verdict: likely"),

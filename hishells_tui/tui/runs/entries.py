@@ -83,6 +83,4 @@ def _run(run: Row) -> Entry:
 
 def _footprint(run: Row) -> str:
     sky = "l {l_min_deg:.2f} to {l_max_deg:.2f}, b {b_min_deg:.2f} to {b_max_deg:.2f}"
-    return (sky + ", v {v_min_kms:.0f} to {v_max_kms:.0f} km/s; finished {finished_at:%Y-%m-%d %H:%M} UTC").format_map(
-        run
-    )
+    return (sky + ", v {v_min_kms:.0f} to {v_max_kms:.0f} km/s; {finished_at:%Y-%m-%d %H:%M} UTC").format_map(run)

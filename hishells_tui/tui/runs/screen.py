@@ -45,7 +45,7 @@ class RunsScreen(Frame):
         Binding("k,up", "move(-1)", show=False, tooltip="Previous job or run"),
         Binding("pagedown", "move(10)", show=False),
         Binding("pageup", "move(-10)", show=False),
-        Binding("tab", "app.focus_next", "details", tooltip="Between the list and details"),
+        Binding("tab", "app.focus_next", show=False, tooltip="Between the list and details"),
     ]
 
     def __init__(self) -> None:

@@ -1,0 +1,80 @@
+"""How quickly the app answers, and how much it sends, with 100,000 candidates in the catalog.
+
+python -m benchmarks.app [--keep FOLDER]
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from hishells_tui.catalog import Catalog
+from hishells_tui.cube.cutout import Cutout
+from tests.catalog.builders import add_objects, random_candidates, shell_cutout, write_run
+from tests.tui.terminal import terminal
+
+CANDIDATES, RUNS, STARTS, MOVES, IDLE_S = 100_000, 40, 5, 30, 5
+
+
+def build(folder: Path) -> None:
+    """Every candidate has a cut-out, with noise in every pixel: smooth gas would take fewer bytes to draw."""
+    catalog, count, rng = Catalog(folder), CANDIDATES // RUNS, np.random.default_rng(0)
+    place = ("l_deg", "b_deg", "v_lsr_kms")
+    pictures = [shell_cutout(0, 0, 0, 8, 6, seed).brightness_k for seed in range(50)]
+    packed = [Cutout(k + rng.normal(0, 6, k.shape[1:]), 0, 0, 0, 1, 1).pack() for k in pictures]
+    for n in range(RUNS):
+        columns = random_candidates(count, 90 + 4.5 * (n // 2), -2.5 + 4.5 * (n % 2), seed=n)
+        with catalog.job("run", f"field{n}") as job:
+            run_id = write_run(job, f"field{n}", columns)
+            cutouts = {name: [packed[i % len(packed)][name] for i in range(count)] for name in packed[0]}
+            cutouts |= {name: columns[name] for name in place}
+            cutouts |= {"pixel_arcmin": columns["radius_arcmin"] / 8, "channel_kms": columns["v_exp_kms"] / 6}
+            ids = [f"{run_id[:8]}-{i + 1}" for i in range(count)]
+            job.write("cutouts", {"run_id": run_id, "candidate_id": ids, **cutouts})
+            job.publish_run(run_id)
+    add_objects(catalog, "stars", l_deg=rng.uniform(90, 180, 1000), b_deg=rng.uniform(-2.5, 7, 1000))
+    catalog.count()  # writes the index, as the end of a run does
+
+
+def report(label: str, values: list[float], unit: str) -> None:
+    print(f"  {label:28}median {statistics.median(values):7.1f} {unit:3} greatest {max(values):7.1f} {unit}")
+
+
+def measure(folder: Path, size: tuple[int, int]) -> None:
+    print(f"{size[0]} x {size[1]}, 256 colours; times are to the last byte of the frame")
+    starts = []
+    for _ in range(STARTS):
+        with terminal("--catalog", folder, size=size) as app:
+            app.read(until="Spectrum")
+            starts.append(1000 * (app.last_byte_at - app.started_at))
+    report("first candidate", starts, "ms")
+    with terminal("--catalog", folder, size=size) as app:
+        app.read(1, until="Spectrum")
+        for label, key in (("next (j)", "j"), ("verdict and next (f)", "f")):
+            times, sizes = [], []
+            for _ in range(MOVES):
+                pressed_at = time.perf_counter()
+                app.send(key)
+                sizes.append(len(app.read(until="GSH")) / 1000)
+                times.append(1000 * (app.last_byte_at - pressed_at))
+            report(label, times, "ms")
+            report(label, sizes, "kB")
+        print(f"  idle for {IDLE_S} s: {len(app.read(IDLE_S))} bytes")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--keep", type=Path, help="build the catalog here, or use the one built here before")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = parser.parse_args().keep or Path(scratch) / "catalog"
+        if not folder.exists():
+            build(folder)
+        for size in ((80, 24), (200, 50)):
+            measure(folder, size)
+
+
+if __name__ == "__main__":
+    main()
