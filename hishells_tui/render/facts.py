@@ -51,7 +51,7 @@ def match_summary(match: Row) -> str:
 
 def _judgement(shell: Row, history: Sequence[Row]) -> Iterator[Fact]:
     if shell["score"] is not None:
-        false = "" if shell["expected_false"] is None else f", {shell['expected_false']:.1f} false ≥ it"
+        false = "" if shell["expected_false"] is None else f", {shell['expected_false']:.1f} false"
         yield "score", f"{shell['score']:.3f}{false}", ""
     if shell["verdict"] == "disputed":
         yield "verdict", "disputed", VERDICT_INKS["disputed"]
@@ -79,6 +79,10 @@ def _matches(shell: Row, matches: Sequence[Row]) -> Iterator[Fact]:
 def _place(shell: Row) -> Iterator[Fact]:
     yield "l, b", f"{shell['l_deg']:.3f}° {shell['b_deg']:+.3f}°", ""
     yield "v LSR", _measured(shell, "v_lsr_kms", "v_lsr_error_kms", "{} km/s", 1), ""
+    distance = _measured(shell, "distance_kpc", "distance_error_kpc", "{} kpc, ", 2)
+    yield "dist", distance + (shell["distance_source"] or f"none: {shell['no_distance_reason'] or 'unknown'}"), ""
+    if shell["distance_source"] == "kinematic near":
+        yield "far", _measured(shell, "distance_far_kpc", "distance_far_error_kpc", "{} kpc", 2), ""
     yield "RA, Dec", _listed(shell, ra_deg="{:.3f}°", dec_deg="{:+.3f}°").replace(",", ""), ""
     yield "shape", _listed(shell, axis_ratio="axis ratio {:.2f}", angle_deg="angle {:.0f}°"), ""
     if shell["is_corrected"]:
@@ -87,10 +91,6 @@ def _place(shell: Row) -> Iterator[Fact]:
 
 
 def _physics(shell: Row) -> Iterator[Fact]:
-    distance = _measured(shell, "distance_kpc", "distance_error_kpc", "{} kpc, ", 2)
-    yield "dist", distance + (shell["distance_source"] or f"none: {shell['no_distance_reason'] or 'unknown'}"), ""
-    if shell["distance_source"] == "kinematic near":
-        yield "far", _measured(shell, "distance_far_kpc", "distance_far_error_kpc", "{} kpc", 2), ""
     for label, column, error, template in PHYSICS:
         yield label, _measured(shell, column, error, template), ""
     yield "id", shell["candidate_id"], FAINT

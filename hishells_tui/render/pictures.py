@@ -17,7 +17,7 @@ MARGIN = 5  # columns for the numbers of an upright axis, and for "km/s" beneath
 SKY_MARGIN = 7  # the same for latitudes
 LEAST_WIDTH_WITH_AXES = 36  # a narrower map gives all its room to the gas
 STRIP_REACH = 1.2  # expansion velocities to each side, so that the strip passes the caps
-LEAST_STRIP_MAPS = 7
+LEAST_STRIP_MAPS, LEAST_STRIP_HEIGHT = 7, 3
 RING = "bold bright_cyan"
 
 
@@ -52,12 +52,11 @@ def draw_map(canvas: Canvas, view: View) -> None:
 
 
 def draw_strip(canvas: Canvas, view: View) -> None:
-    """Maps from one cap to the other, in as many rows as make them largest."""
+    """Maps from one cap to the other, as large as lets enough of them fit."""
     portrait = view.portrait
     canvas.title("Channels", [("km/s", FAINT)])
-    for rows in range(1, LEAST_STRIP_MAPS + 1):
-        height = max(1, (canvas.height - 1) // rows - 1)
-        columns = max(1, (canvas.width + 1) // (2 * height + 1))
+    for height in range(max(canvas.height - 2, LEAST_STRIP_HEIGHT), LEAST_STRIP_HEIGHT - 1, -1):
+        rows, columns = max(1, (canvas.height - 1) // (height + 1)), max(1, (canvas.width + 1) // (2 * height + 1))
         if rows * columns >= LEAST_STRIP_MAPS:
             break
     columns -= rows == 1 and columns > 1 and columns % 2 == 0  # so that one is at the systemic velocity
@@ -79,7 +78,7 @@ def draw_slice(canvas: Canvas, view: View) -> None:
     axes = _plot_axes(canvas, portrait.v_limits_kms, (-reach, reach), "km/s")
     canvas.paste(shaded(_brightness(portrait.slice_k(), portrait), axes.width, axes.height, canvas.look), MARGIN, 1)
     if view.overlays and portrait.is_fitted:
-        for x, y in circle(_ring_points(axes.height)).T:
+        for x, y in circle(_ring_points(axes)).T:
             _dot(axes, portrait.v_lsr_kms + portrait.v_exp_kms * x, portrait.centre[1] + portrait.radius_arcmin * y)
     if view.step:
         axes.mark(view.v_kms, -reach, "▲", RING)
@@ -119,7 +118,7 @@ def _draw_channel(canvas: Canvas, view: View, v_kms: float, left: int, width: in
     canvas.paste(shaded(_brightness(portrait.map_k(v_kms), portrait), width, height, canvas.look), left, 1)
     if view.overlays and height:
         axes = Axes(canvas, left, 1, width, height, (-reach, reach), (-reach, reach))
-        for right, up in portrait.ring(v_kms, _ring_points(height)):
+        for right, up in portrait.ring(v_kms, _ring_points(axes)):
             _dot(axes, right, up)
         if not portrait.is_fitted:
             axes.mark(0, 0, "x", RING)
@@ -128,9 +127,9 @@ def _draw_channel(canvas: Canvas, view: View, v_kms: float, left: int, width: in
                 canvas.write(*cell, str(number), f"{MATCH} reverse")
 
 
-def _ring_points(height: int) -> int:
-    """Few, or the eye would see the drawn ring and not the gas."""
-    return 4 * max(2, round(height / 4))
+def _ring_points(axes: Axes) -> int:
+    """Few, or the eye would see the drawn ring and not the gas. Without colours, each hides its cell."""
+    return 4 * max(2, round(axes.height / (4 if axes.canvas.look.colours else 6)))
 
 
 def _dot(axes: Axes, x: float, y: float) -> None:

@@ -48,5 +48,5 @@ def print_report(dossier: Dossier, ascii: bool | None = None, brief: bool = Fals
         print("\n\n".join(map(str, page)))
         return
     for n, canvas in enumerate(page):
-        lines = [[]] * (n > 0) + canvas.lines()
-        console.print(Segments(segment for line in lines for segment in (*line, Segment.line())), crop=False)
+        console.line(n > 0)
+        console.print(Segments(segment for line in canvas.lines() for segment in (*line, Segment.line())), crop=False)

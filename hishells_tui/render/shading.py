@@ -8,7 +8,7 @@ from hishells_tui.render.look import Look
 # Of the 256 colours, a path from black through purple and orange to white along which lightness only rises.
 RAMP = [f"color({n})" for n in (16, 17, 53, 54, 90, 126, 162, 167, 173, 209, 215, 221, 222, 229, 231)]
 BLANK_COLOUR = "color(240)"
-SHADES, ASCII_SHADES, BLANK = " ░▒▓█", " .:-=+*#%@", "/"
+SHADES, ASCII_SHADES, BLANK = " ░▒▓█", "  .:+*#%@", "/"
 
 
 def shaded(image: np.ndarray, width: int, height: int, look: Look) -> Canvas:

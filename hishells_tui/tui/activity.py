@@ -32,7 +32,7 @@ class Activity:
         """A few words for the corner of the screen; none if all is quiet."""
         live = [job for job in self.jobs if not job.error]
         states = [command.state for command in self.lone_commands()]
-        running, failed = len(live) + states.count("running"), len(self.jobs) - len(live) + states.count("failed")
+        running, failed = len(live) or states.count("running"), len(self.jobs) - len(live) or states.count("failed")
         parts = [f"{running} running" * bool(running), f"{failed} failed" * bool(failed)]
         if len(live) == running == 1:
             parts[0] = f"{live[0].kind}: {live[0].stage} {live[0].fraction:.0%}"

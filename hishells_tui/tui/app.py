@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from importlib import import_module
+from functools import partial
 from typing import Any, ClassVar, cast
 
 from textual.binding import Binding, BindingType
@@ -16,19 +16,13 @@ from hishells_tui.catalog import Catalog, ShellFilter
 from hishells_tui.errors import UserError
 from hishells_tui.render.look import Look
 from hishells_tui.tui.activity import Activity
-from hishells_tui.tui.frame import Frame
+from hishells_tui.tui.frame import TABS, Frame, new_screen
 from hishells_tui.tui.help import Help, palette
 from hishells_tui.tui.keyboard import OrderedKeysApp
 from hishells_tui.tui.review.screen import ReviewScreen
 from hishells_tui.tui.wire import AsciiWire, Wire
 
 WATCH_S = 0.5
-SCREENS = {
-    "review": "review.screen.ReviewScreen",
-    "runs": "runs.screen.RunsScreen",
-    "sky": "sky.SkyScreen",
-    "sql": "sql.SqlScreen",
-}
 KEY_NAMES = {"enter": "enter", "escape": "esc", "pagedown": "pgdn", "pageup": "pgup", "shift+tab": "S-tab"}
 OWN_COLOURS = Theme(  # the terminal's own, be it light or dark, with 16 colours or none
     "terminal",
@@ -45,7 +39,7 @@ class Hishells(OrderedKeysApp):
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = ALLOW_SELECT = False
     DEFAULT_MODE = "review"
-    MODES: ClassVar = {tab: lambda tab=tab: Hishells.screen_class(tab)() for tab in SCREENS}
+    MODES: ClassVar = {tab: partial(new_screen, tab) for tab in TABS}
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("1,f1", "open('review')", show=False, tooltip="Open Review"),
         Binding("2,f2", "open('runs')", show=False, tooltip="Open Runs"),
@@ -54,6 +48,7 @@ class Hishells(OrderedKeysApp):
         Binding("colon,ctrl+p", "palette", show=False, tooltip="Command palette"),
         Binding("question_mark", "help", show=False, tooltip="List the keys"),
         Binding("q,ctrl+c", "quit", show=False, tooltip="Quit; runs go on"),
+        Binding("ctrl+z", "suspend_process", show=False),
         Binding("ctrl+q", "quit", show=False, priority=True, tooltip="Quit; runs go on"),
     ]
 
@@ -64,12 +59,6 @@ class Hishells(OrderedKeysApp):
         self.where, self.activity = ShellFilter(), Activity()
         self.register_theme(OWN_COLOURS)
         self.theme = OWN_COLOURS.name
-
-    @staticmethod
-    def screen_class(tab: str) -> type[Frame]:
-        """Imported when first wanted, so that the first shell comes sooner."""
-        module, _, name = SCREENS[tab].rpartition(".")
-        return getattr(import_module(f"hishells_tui.tui.{module}"), name)
 
     @property
     def frame(self) -> Frame:
@@ -112,10 +101,11 @@ class Hishells(OrderedKeysApp):
         return binding.key_display or KEY_NAMES.get(binding.key) or super().get_key_display(binding)
 
     async def _watch(self) -> None:
-        while True:
+        while self.is_headless or sys.stdin.isatty():
             with suppress(OSError):  # a file server may be away for a moment
                 await self.look_again()
             await asyncio.sleep(WATCH_S)
+        signal.raise_signal(signal.SIGHUP)  # the terminal has gone, and nobody said so
 
 
 def run_app(catalog_folder: str | os.PathLike[str], ascii: bool | None = None) -> None:
@@ -124,11 +114,12 @@ def run_app(catalog_folder: str | os.PathLike[str], ascii: bool | None = None) -
         raise UserError(
             "The app needs a terminal. Over SSH, use `ssh -t`. For scripts, `hishells --help` lists the commands."
         )
-    for number in (signal.SIGHUP, signal.SIGINT):  # even under nohup, or as a script's background job
-        signal.signal(number, signal.SIG_DFL)
     gc.freeze()  # a sweep through all that was imported would hold up a key
     sys.setswitchinterval(0.001)  # and so would a thread that is fetching ahead
     app = Hishells(Catalog(catalog_folder), ascii)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # even where it was ignored: without its terminal, the app would spin
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: app.exit())
     app.run()
     if app.return_code:
         sys.exit(app.return_code)

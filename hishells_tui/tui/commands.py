@@ -16,7 +16,6 @@ from pathlib import Path
 
 from hishells_tui.catalog import Catalog, store
 from hishells_tui.catalog.folder import entries, token
-from hishells_tui.errors import UserError
 
 HISHELLS = (sys.executable, "-P", "-u", "-X", "utf8", "-m", "hishells_tui")  # -P: no module of the user's folder
 FOLDER = "commands"
@@ -46,10 +45,12 @@ class Command:
     def has_failed(self) -> bool:
         return bool(FAILURE.search(self.output))
 
+    @property
+    def can_be_stopped(self) -> bool:
+        return self.host == os.uname().nodename and self.log.stat().st_uid == os.geteuid()
+
     def stop(self) -> None:
         """As ctrl+c would. Its lock shows that the pid is still its own."""
-        if self.host != os.uname().nodename:
-            raise UserError(f"It runs on {self.host}. Cancel it there.")
         if _is_locked(self.log):
             os.killpg(self.pid, signal.SIGINT)
             self.log.with_suffix(".cancel").touch()

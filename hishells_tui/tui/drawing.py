@@ -22,7 +22,7 @@ IN_FOCUS = "bold cyan reverse"
 class Drawing(Widget):
     app: "Hishells"
 
-    def __init__(self, draw: Callable[[Canvas], None], id: str | None = None, focusable: bool = False) -> None:
+    def __init__(self, draw: Callable[[Canvas], object], id: str | None = None, focusable: bool = False) -> None:
         super().__init__(id=id)
         self._draw, self.can_focus = draw, focusable
         self._strips: list[Strip] = []
@@ -71,7 +71,7 @@ class Sheet(Drawing):
         del whole.cells[1 : 1 + self.top]
         canvas.paste(whole, 0, 0)
         if len(whole.cells) > canvas.height:
-            canvas.write_right(canvas.width, 0, " more↓", FAINT)
+            canvas.write_right(canvas.width, 0, " more", FAINT)
 
     def action_slide(self, lines: int) -> None:
         self.top += lines

@@ -1,10 +1,12 @@
 """What every screen has: the tabs above, its keys or a message below, and a way to follow the catalog."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from textual import events
 from textual.app import ComposeResult
 from textual.screen import Screen
+from textual.worker import Worker
 
 from hishells_tui.errors import UserError
 from hishells_tui.render.canvas import Canvas
@@ -15,8 +17,12 @@ from hishells_tui.tui.drawing import IN_FOCUS, Drawing
 if TYPE_CHECKING:
     from hishells_tui.tui.app import Hishells
 
-TABS = ("review", "runs", "sky", "sql")
-TAB_LABELS = (" 1 Review ", " 2 Runs ", " 3 Sky ", " 4 SQL ")
+TABS = {  # each with its label, and where its screen is
+    "review": (" 1 Review ", "review.screen.ReviewScreen"),
+    "runs": (" 2 Runs ", "runs.screen.RunsScreen"),
+    "sky": (" 3 Sky ", "sky.SkyScreen"),
+    "sql": (" 4 SQL ", "sql.SqlScreen"),
+}
 MOST_MESSAGE_LINES = 6
 KEY = "bold cyan"
 ALWAYS = [("?", KEY), (" help ", ""), ("q", KEY), (" quit", "")]
@@ -25,6 +31,8 @@ ALWAYS = [("?", KEY), (" help ", ""), ("q", KEY), (" quit", "")]
 class Frame(Screen[None], inherit_bindings=False):
     app: "Hishells"
     message = ""
+    _is_behind = False
+    _following: Worker[None] | None = None
 
     def compose(self) -> ComposeResult:
         yield Drawing(self._draw_tabs, "tabs")
@@ -38,8 +46,17 @@ class Frame(Screen[None], inherit_bindings=False):
         """Show what has changed in the catalog. Called when it changes, and when the screen comes into view."""
 
     def follow(self) -> None:
+        """Catch up in the background. What is under way is left to finish, or a busy catalog would starve it."""
+
+        async def keep_up() -> None:
+            while self._is_behind:
+                self._is_behind = False
+                await self.catch_up_or_say()
+
         self.query_one("#tabs", Drawing).redraw()
-        self.run_worker(self.catch_up_or_say, group="catch up", exclusive=True)  # type: ignore[arg-type]
+        self._is_behind = True
+        if not self._following or self._following.is_finished:
+            self._following = self.run_worker(keep_up())
 
     def say(self, message: str) -> None:
         """In place of the keys, until the next key."""
@@ -63,7 +80,7 @@ class Frame(Screen[None], inherit_bindings=False):
 
     async def on_click(self, event: events.Click) -> None:
         if event.widget and event.widget.id == "tabs":
-            clicked = [tab for tab, label in zip(TABS, TAB_LABELS, strict=True) for _ in label]
+            clicked = [tab for tab, (label, _) in TABS.items() for _ in label]
             for tab in clicked[event.x : event.x + 1]:
                 self.app.call_later(self.app.action_open, tab)
 
@@ -77,8 +94,9 @@ class Frame(Screen[None], inherit_bindings=False):
         return text_sheet("", [(self.message, ALERT)], width, self.app.look)
 
     def _draw_tabs(self, canvas: Canvas) -> None:
-        tabs = zip(TABS, TAB_LABELS, strict=True)
-        end = canvas.phrases(0, 0, [(label, IN_FOCUS * (tab == self.app.current_mode)) for tab, label in tabs])
+        end = canvas.phrases(
+            0, 0, [(label, IN_FOCUS * (tab == self.app.current_mode)) for tab, (label, _) in TABS.items()]
+        )
         summary = self.app.activity.summary()
         text = summary or f"{self.app.catalog.path.parent.name}/{self.app.catalog.path.name}"
         canvas.write_right(canvas.width, 0, text[-max(1, canvas.width - end - 1) :], FIT if summary else FAINT)
@@ -96,3 +114,13 @@ class Frame(Screen[None], inherit_bindings=False):
             if binding.show and shown[binding.action] is binding and x + len(key + binding.description) + 2 <= end:
                 x = canvas.phrases(x, 0, [(key, KEY), (f" {binding.description}  ", "")])
         canvas.phrases(end, 0, always)
+
+
+def screen_class(tab: str) -> type[Frame]:
+    """Imported when first wanted, so that the first shell comes sooner."""
+    module, _, name = TABS[tab][1].rpartition(".")
+    return getattr(import_module(f"hishells_tui.tui.{module}"), name)
+
+
+def new_screen(tab: str) -> Frame:
+    return screen_class(tab)()

@@ -11,7 +11,7 @@ from hishells_tui.render.canvas import Canvas
 from hishells_tui.render.look import FAINT, Look
 from hishells_tui.render.sheets import text_sheet
 from hishells_tui.tui.drawing import Sheet
-from hishells_tui.tui.frame import KEY, TAB_LABELS, TABS
+from hishells_tui.tui.frame import KEY, TABS, screen_class
 from hishells_tui.tui.prompt import Choice, Dialog
 
 if TYPE_CHECKING:
@@ -68,8 +68,8 @@ def palette(app: "Hishells") -> Choice:
     options = [
         (binding.tooltip, keys, partial(run, app.current_mode, f"app.{binding.action}")) for binding, keys in own
     ]
-    for tab, label in sorted(zip(TABS, TAB_LABELS, strict=True), key=lambda pair: pair[0] != app.current_mode):
-        for binding, keys in _described(app, Binding.make_bindings(app.screen_class(tab).BINDINGS)):
+    for tab, (label, _) in sorted(TABS.items(), key=lambda pair: pair[0] != app.current_mode):
+        for binding, keys in _described(app, Binding.make_bindings(screen_class(tab).BINDINGS)):
             options.append((binding.tooltip, f"{label[3:]} {keys:>8}", partial(run, tab, binding.action)))
     return Choice("Commands", options)
 

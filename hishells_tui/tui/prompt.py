@@ -28,6 +28,7 @@ class Line(Input):
     def __init__(self, value: str = "", placeholder: str = "", id: str | None = None) -> None:
         super().__init__(printable(value), placeholder, id=id, compact=True, select_on_focus=False)
         self.cursor_blink = False
+        self.cursor_position = len(self.value)
 
     def validate_value(self, value: str) -> str:
         return printable(value.replace("\t", " "))  # a paste can hold anything

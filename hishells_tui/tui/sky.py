@@ -57,7 +57,7 @@ class SkyScreen(Frame):
 
     def action_move(self, right: int, down: int) -> None:
         """To the nearest shell that way. A cell is twice as tall as it is wide."""
-        shown = self._shown.get(self.focused and self.focused.id, {})
+        shown = self._shown.get(self.focused.id if self.focused else None, {})
         for x0, y0 in [place for place, shell in shown.items() if shell == self._selected]:
             steps = {shell: (x - x0, 2 * (y - y0)) for (x, y), shell in shown.items()}
             costs = {
@@ -76,8 +76,8 @@ class SkyScreen(Frame):
         if candidate_id := self._value("candidate_id"):
             await (await self.app.review()).jump(candidate_id)
 
-    def on_click(self, event: events.Click) -> None:
-        if shown := self._shown.get(event.widget and event.widget.id):
+    async def on_click(self, event: events.Click) -> None:
+        if shown := self._shown.get(event.widget.id if event.widget else None):
             self._selected = shown[min(shown, key=lambda cell: np.hypot(cell[0] - event.x, 2 * (cell[1] - event.y)))]
             self.redraw()
 

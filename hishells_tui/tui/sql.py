@@ -186,7 +186,8 @@ class SqlScreen(Frame):
 
     def _show(self, panel: Results | Sheet) -> None:
         self._table.display, self._views.display = panel is self._table, panel is self._views
-        self.set_focus(panel)
+        if not self._editor.has_focus or [self._editor.text.strip()] == self._history[-1:]:  # not from under typing
+            self.set_focus(panel)
         self._views.top = 0
 
     def _report(self, status: str, is_busy: bool = False) -> None:

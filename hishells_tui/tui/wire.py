@@ -1,10 +1,10 @@
 """What goes to the terminal: as few bytes as will do, and only ASCII if that was asked for."""
 
 import re
-from contextlib import suppress
-from functools import cache
+from codecs import getincrementaldecoder
+from functools import cache, partial
 
-from textual.drivers.linux_driver import LinuxDriver
+from textual.drivers import linux_driver
 
 from hishells_tui.render.look import as_ascii
 
@@ -14,15 +14,14 @@ CODE = re.compile(r"[34]8;5;\d+|[34]8;2;\d+;\d+;\d+|\d+")
 PLAIN = ("", "39", "49")
 
 
-class Wire(LinuxDriver):
+class Wire(linux_driver.LinuxDriver):
     def write(self, data: str) -> None:
         super().write(squeezed(data))
 
-    def run_input_thread(self) -> None:
-        """A key that is not UTF-8, as a Latin-1 terminal sends, is dropped: Textual would end the app."""
-        while True:
-            with suppress(UnicodeDecodeError):
-                return super().run_input_thread()
+    def start_application_mode(self) -> None:
+        # Textual would end the app at a key that is not UTF-8, such as a Latin-1 terminal's é.
+        vars(linux_driver)["getincrementaldecoder"] = lambda name: partial(getincrementaldecoder(name), "replace")
+        super().start_application_mode()
 
 
 class AsciiWire(Wire):

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 
 from textual import events
 from textual.app import ComposeResult
@@ -98,9 +99,7 @@ class Browser(Frame):
         edits, shown = old and old.edits, self.current_id
 
         def read() -> Queue:
-            same = old and all(
-                getattr(old.contents, part) == getattr(now, part) for part in ("runs", "assessments", "lists")
-            )
+            same = old and replace(old.contents, reviews=now.reviews) == now
             new = old.refreshed() if old and same else Queue(self.app.catalog, self.app.where)
             if (index := new.index(shown)) is not None:
                 with suppress(UserError):

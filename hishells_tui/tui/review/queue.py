@@ -4,6 +4,7 @@ import copy
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 
 from hishells_tui.catalog import Catalog, ShellFilter
@@ -29,7 +30,7 @@ class Queue:
     def refreshed(self) -> "Queue":
         """The same shells in the same order, with what has been said of them since."""
         fresh = copy.copy(self)
-        fresh.contents = self.catalog.folder.contents()
+        fresh.contents = replace(self.contents, reviews=self.catalog.folder.contents().reviews)
         fresh._read_reviews()
         return fresh
 
@@ -48,7 +49,7 @@ class Queue:
         return len(self.ids) - len(self.verdicts)
 
     def index(self, candidate_id: str | None) -> int | None:
-        return self.ids.index(candidate_id) if candidate_id in self._members else None
+        return self.ids.index(candidate_id) if candidate_id and candidate_id in self._members else None
 
     def unjudged(self, after: int) -> Iterator[int]:
         """Onwards from a place, and round from the top. Needs no query."""

@@ -76,6 +76,9 @@ class ReviewScreen(Browser):
             raise UserError("This is a place, not a shell. Press a to add a shell here, or esc to go back.")
         return self.panels.dossier.shell
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return bool(self.panels.dossier) or action not in ("judge", "step", "enlarge", "edit", "overlays", "panel")
+
     async def action_judge(self, verdict: str) -> None:
         shell = self.shell
         await asyncio.to_thread(self.app.catalog.reviewer().record, shell, verdict)
@@ -92,8 +95,7 @@ class ReviewScreen(Browser):
     async def action_undo(self) -> None:
         entry = await asyncio.to_thread(self.app.catalog.reviewer().undo)
         await self.load(self.app.where, self.current_id)
-        index = self.queue and self.queue.index(entry["candidate_id"])
-        if index is not None:
+        if self.queue and (index := self.queue.index(entry["candidate_id"])) is not None:
             await self.select(index)
         self.say(f"Undone on {entry['name']}: {summarised(entry)}")
 

@@ -1,6 +1,7 @@
 """Jobs, commands and finished runs, as the rows of one list."""
 
 import json
+import re
 import shlex
 import time
 from dataclasses import dataclass
@@ -66,9 +67,10 @@ def _job(job: JobStatus, command: Command | None) -> Entry:
 
 
 def _command(command: Command) -> Entry:
-    words = [Path(word).name or word for word in command.arguments if word != "--"]
-    lines = command.output.splitlines() or ["starting" * command.is_live]
-    outcome = next((line[7:] for line in lines if line.startswith("Error: ")), lines[-1])
+    words = [Path(word).name or word for word in command.arguments]
+    lines = command.output.splitlines() or [""]
+    outcome = next((line for line in lines if line.startswith("Error: ")), lines[-1] * command.is_live)
+    outcome = re.sub(r"^Error: (\S+: )?", "", outcome)  # the row already names the file
     return Entry(command.log.stem, command.state, f"$ {' '.join(words)}", outcome, command.ended_at, command=command)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -33,7 +34,7 @@ FIELDS = {
     "model": "the shipped one, or a file from train",
     "jobs": "how many cores to use",
 }
-KEYS = {"enter": "start", "tab": "complete, next", "↑ ↓": "field", "pgdn": "read on", "esc": "leave"}
+KEYS = {"enter": "start", "tab": "complete, next", "↑ ↓": "field", "pgdn": "read on", "^u": "clear", "esc": "leave"}
 PAUSE_S = 0.2  # in the typing, before a header is read
 
 
@@ -48,10 +49,12 @@ class RunForm(Dialog):
         Binding("pageup", "slide(-1)", priority=True),
     ]
 
-    def __init__(self, start: Callable[[list[str]], Awaitable[None]]) -> None:
+    def __init__(self, start: Callable[[list[str]], Awaitable[None]], typed: dict[str, str]) -> None:
+        """`typed` keeps the fields from one form to the next, so that a refused run is quickly mended."""
         super().__init__()
-        self._start, self._method, self._refusal = start, next(iter(METHODS)), ""
-        self._lines = {name: Line(placeholder=hint, id=name) for name, hint in FIELDS.items() if hint}
+        self._start, self._typed, self._refusal = start, typed, ""
+        self._method = typed.get("method", next(iter(METHODS)))
+        self._lines = {name: Line(typed.get(name, ""), hint, name) for name, hint in FIELDS.items() if hint}
         self._methods = Drawing(self._draw_methods, "method", focusable=True)
         self._preview = Sheet(self._write_preview, "preview", focusable=False)
         self._about: tuple[str, Lines] = ("", [])
@@ -100,6 +103,7 @@ class RunForm(Dialog):
             self._refusal = str(error)
             self.action_slide(-100)
         else:
+            self._typed |= {"method": self._method} | {name: line.value for name, line in self._lines.items()}
             self.action_close()
 
     def _arguments(self) -> list[str]:
@@ -124,12 +128,8 @@ class RunForm(Dialog):
         title = "How it will be read" if len(cubes) == 1 else f"How the first of {len(cubes)} cubes will be read"
         self._show(title, [("Reading its header.", FAINT)])
         await asyncio.sleep(PAUSE_S)
-        pipes = {
-            "stdin": asyncio.subprocess.DEVNULL,
-            "stdout": asyncio.subprocess.PIPE,
-            "stderr": asyncio.subprocess.STDOUT,
-        }
-        process = await asyncio.create_subprocess_exec(*HISHELLS, "info", _as_argument(cubes[0]), *reading, **pipes)
+        info = (*HISHELLS, "info", _as_argument(cubes[0]), *reading)
+        process = await asyncio.create_subprocess_exec(*info, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT)
         try:
             output, _ = await process.communicate()
         finally:

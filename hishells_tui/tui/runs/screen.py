@@ -53,6 +53,7 @@ class RunsScreen(Frame):
         self.entries: list[Entry] = []
         self._runs: list[Row] = []
         self._stages: dict[str, Rows] = {}
+        self._typed: dict[str, str] = {}
         self._seen: Contents | None = None
         self._cursor, self._details = Cursor(), Sheet(self._write_details, "details")
 
@@ -84,7 +85,7 @@ class RunsScreen(Frame):
         self.entries, self._cursor.index = [], 0  # so that the cursor is on the newest
 
     async def action_new(self) -> None:
-        await self.app.push_screen(RunForm(self.start))
+        await self.app.push_screen(RunForm(self.start, self._typed))
 
     async def action_ask(self, command: str) -> None:
         async def answer(text: str) -> None:
@@ -109,12 +110,15 @@ class RunsScreen(Frame):
     async def action_cancel(self) -> None:
         if not (entry := self.entry) or entry.run:
             raise UserError("Only a job can be cancelled. `hishells runs --remove RUN` removes a finished run.")
-        if entry.job:
+        command = entry.command
+        if command and entry.state == "running" and command.can_be_stopped:
+            command.stop()
+        elif entry.job:
             await asyncio.to_thread(self.app.catalog.cancel, entry.job.job_id)
-        if entry.command and not entry.command.is_live:
-            entry.command.forget()
-        elif entry.command and entry.state == "running":
-            entry.command.stop()
+        elif command and command.is_live:
+            raise UserError(f"It runs on {command.host}, or as another user. Cancel its jobs, or stop it there.")
+        if command and not command.is_live:
+            command.forget()
         self.say(f"Cancelling {entry.what}." if entry.state == "running" else "")
         await self.app.look_again()
 

@@ -1,0 +1,92 @@
+"""Make docs/review.svg from the real app, on the catalog of `hishells demo`.
+
+python docs/screenshot.py
+
+Blocks and Braille dots are drawn as shapes, so the picture needs no font but the reader's own monospace.
+"""
+
+import asyncio
+import html
+import os
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from rich.segment import Segment
+from rich.style import Style
+from rich.terminal_theme import MONOKAI
+
+from hishells_tui.catalog import Catalog
+from hishells_tui.render.axes import BRAILLE, BRAILLE_DOTS
+from hishells_tui.render.look import Look
+from hishells_tui.tui.app import Hishells
+
+COLUMNS, ROWS = 140, 41
+WIDTH, HEIGHT, MARGIN = 8, 16, 12  # of a cell, and around the screen
+BACKGROUND = MONOKAI.background_color.hex
+
+
+async def review_screen(catalog: Catalog) -> list[list[Segment]]:
+    app = Hishells(catalog)
+    app.look = Look(ascii=False, colours=True)
+    async with app.run_test(size=(COLUMNS, ROWS)) as pilot:
+        await pilot.press("j")
+        await app.waiting_keys.join()
+        await pilot.pause(0.5)
+        return [list(strip) for strip in app.screen._compositor.render_strips()]
+
+
+def colours(style: Style) -> tuple[str, str]:
+    ink = style.color.get_truecolor(MONOKAI).hex if style.color else MONOKAI.foreground_color.hex
+    paper = style.bgcolor.get_truecolor(MONOKAI, foreground=False).hex if style.bgcolor else BACKGROUND
+    return (paper, ink) if style.reverse else ("#8a8a8a" if style.dim else ink, paper)
+
+
+def as_svg(lines: list[list[Segment]]) -> str:
+    papers, shapes, texts = defaultdict(str), defaultdict(str), []
+    for row, line in enumerate(lines):
+        x, y = 0, row * HEIGHT
+        for text, style, _ in line:
+            (ink, paper), letters = colours(style or Style()), {}
+            if paper != BACKGROUND:
+                papers[paper] += f"M{x} {y}h{len(text) * WIDTH}v{HEIGHT}H{x}z"
+            for character in text:
+                if character == "▀":
+                    shapes[ink] += f"M{x} {y}h{WIDTH}v{HEIGHT // 2}H{x}z"
+                elif character == "─":
+                    shapes[ink] += f"M{x} {y + HEIGHT // 2}h{WIDTH}v1H{x}z"
+                elif 0 <= ord(character) - BRAILLE < 256:
+                    for down, across in np.argwhere(BRAILLE_DOTS & (ord(character) - BRAILLE)):
+                        shapes[ink] += f"M{x + 1 + 4 * across} {y + 1 + 4 * down}h2v2h-2z"
+                elif character != " ":
+                    letters[x] = character
+                x += WIDTH
+            bold = ' font-weight="bold"' * bool(style and style.bold)
+            if letters:
+                spans = "".join(f'<tspan x="{at}">{html.escape(letter)}</tspan>' for at, letter in letters.items())
+                texts.append(f'<text y="{y + HEIGHT - 4}" fill="{ink}"{bold}>{spans}</text>')
+    paths = [f'<path fill="{fill}" d="{path}"/>' for layer in (papers, shapes) for fill, path in layer.items()]
+    size = f"{COLUMNS * WIDTH + 2 * MARGIN} {ROWS * HEIGHT + 2 * MARGIN}"
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {size}" shape-rendering="crispEdges"',
+            ' font-family="DejaVu Sans Mono, Menlo, Consolas, monospace" font-size="13">',
+            "<title>The Review screen of hishells</title>",
+            f'<rect width="100%" height="100%" rx="8" fill="{BACKGROUND}"/>',
+            f'<g transform="translate({MARGIN} {MARGIN})">',
+            *paths,
+            *texts,
+            "</g></svg>\n",
+        ]
+    )
+
+
+if __name__ == "__main__":
+    os.environ.pop("NO_COLOR", None)
+    with tempfile.TemporaryDirectory() as scratch:
+        subprocess.run([sys.executable, "-m", "hishells_tui", "demo"], cwd=scratch, check=True, capture_output=True)
+        screen = asyncio.run(review_screen(Catalog(Path(scratch) / "hishells-demo" / "catalog")))
+    Path(__file__).with_name("review.svg").write_text(as_svg(screen), encoding="utf-8")

@@ -1,0 +1,42 @@
+import pytest
+from click.testing import CliRunner
+
+from hishells_tui.catalog import Catalog
+from hishells_tui.cli import hishells
+from hishells_tui.survey.simulated import write_simulation
+from tests.catalog.builders import add_run
+
+
+def show(folder, *arguments):
+    return CliRunner().invoke(hishells, ["--catalog", str(folder), "show", *arguments])
+
+
+def test_show_prints_the_measurements_and_every_picture_in_ascii(tmp_path):
+    add_run(Catalog(tmp_path), "field", {"v_lsr_kms": [-94.0], "radius_arcmin": 37.0}, cutouts=1)
+    Catalog(tmp_path).reviewer("reviewer-a").record("GSH138.00-01.00-094", "shell", note="\x1b[2J")
+    output = show(tmp_path, "gsh138.00-01.00-094").stdout
+    assert output.isascii() and "\x1b" not in output and max(map(len, output.splitlines())) <= 80
+    for text in ("radius  37.0'", "reviewer-a: shell", "Spectrum", "km/s", "Map", "Slice", "Channels", "Profile"):
+        assert text in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [([], "either"), (["a", "--at", "1,2,3"], "either"), (["--at", "1,2"], "L,B,V"), (["nobody"], "No shell")],
+)
+def test_show_says_what_is_wrong(tmp_path, arguments, reason):
+    add_run(Catalog(tmp_path), "field", {"score": [0.9]})
+    result = show(tmp_path, *arguments)
+    assert result.exit_code and reason in result.stderr
+
+
+def test_show_at_says_where_a_place_dropped_out_even_once_the_cube_has_gone(tmp_path):
+    cube, folder = tmp_path / "sky.fits", tmp_path / "catalog"
+    write_simulation(cube, "cascade", 1, 48, 0, 135)
+    CliRunner().invoke(hishells, ["run", str(cube), "--catalog", str(folder), "--set", "min_score=1"])
+    output = show(folder, "--at", "135,0.5,-50").stdout
+    assert "dropped at" in output and "Spectrum" in output
+    cube.unlink()
+    output = show(folder, "--at", "135,0.5,-50").stdout
+    assert "dropped at" in output and "The cube has moved" in output
+    assert "No searched cube holds" in show(folder, "--at", "10,0,0").stderr

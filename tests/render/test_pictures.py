@@ -1,0 +1,100 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rich.cells import cell_len
+
+from hishells_tui.render import pictures
+from hishells_tui.render.axes import ticks
+from hishells_tui.render.canvas import Canvas
+from hishells_tui.render.look import Look, as_ascii
+from hishells_tui.render.portrait import Portrait
+from hishells_tui.render.sky import Sky, draw_sky
+from tests.catalog.builders import shell_cutout
+
+SHELL = {"l_deg": 0.0, "b_deg": 0.0, "v_lsr_kms": -60.0, "radius_arcmin": 30.0, "v_exp_kms": 10.0}
+DRAWINGS = [pictures.draw_map, pictures.draw_strip, pictures.draw_slice, pictures.draw_spectrum, pictures.draw_profile]
+
+
+def drawn(draw, portrait, width=60, height=22, **view):
+    canvas = Canvas(width, height, Look(ascii=True))
+    draw(canvas, pictures.View(portrait, **view))
+    return [line.ljust(width) for line in str(canvas).split("\n")]
+
+
+@pytest.fixture(scope="module")
+def cutout():
+    """50 K, less 30 K within 0.8 radii, and a wall of 25 K at one radius."""
+    return shell_cutout(**SHELL)
+
+
+def test_the_spectrum_and_profile_give_back_the_shell_that_was_put_in(cutout):
+    portrait = Portrait(cutout, SHELL)
+    assert portrait.surroundings_k == pytest.approx(50, abs=0.7)
+    assert portrait.centre_k[12] == pytest.approx(20, abs=1)
+    assert abs(portrait.velocities_kms[portrait.centre_k.argmax()] + 60) == pytest.approx(10, abs=1)
+    radii_arcmin, excess_k = portrait.profile(-60)
+    assert radii_arcmin[excess_k.argmax()] == pytest.approx(30, abs=4)
+    assert excess_k[0] == pytest.approx(-30, abs=2)
+
+
+def test_the_caps_are_marked_where_the_axis_says_they_are(cutout):
+    lines = drawn(pictures.draw_spectrum, Portrait(cutout, SHELL))
+    marked = [x for x, character in enumerate(lines[-2]) if character == ":"]
+    assert marked == [lines[-1].index("-70") + 1, lines[-1].index("-50") + 1]
+
+
+def test_longitude_rises_to_the_left_and_latitude_upwards_across_zero(cutout):
+    brightness_k = np.zeros_like(cutout.brightness_k)
+    brightness_k[:, 22:26, 6:10] = 9  # half a degree towards higher l and higher b
+    star = {"object_l_deg": 0.52, "object_b_deg": 0.52}
+    portrait = Portrait(replace(cutout, brightness_k=brightness_k), SHELL, [star])
+    lines, bare = drawn(pictures.draw_map, portrait), drawn(pictures.draw_map, portrait, overlays=False)
+    [(y, x)] = [(y, line.index("1", 7)) for y, line in enumerate(lines[1:-1], 1) if "1" in line[7:]]
+    assert bare[y][x] == "@" and y < 8 and x < 20
+    assert lines[-1].split()[2:] == ["1", "0", "359"]
+
+
+def test_the_ring_has_the_fitted_shape_and_closes_at_the_caps(cutout):
+    portrait = Portrait(cutout, SHELL | {"axis_ratio": 0.25, "angle_deg": 45})
+    ring = portrait.ring(-60, 400)
+    right, up = ring[np.hypot(*ring.T).argmax()]
+    assert abs(up) == pytest.approx(60 / 2**0.5, rel=0.01) and right == pytest.approx(-up, rel=0.01)  # east is left
+    assert np.hypot(*portrait.ring(-54, 400).T).max() == pytest.approx(0.8 * 60, rel=0.01)
+    assert portrait.ring(-49, 400).size == 0
+
+
+@given(
+    st.integers(0, 90),
+    st.integers(0, 30),
+    st.sampled_from(DRAWINGS),
+    st.builds(Look, st.booleans(), st.booleans()),
+    st.sampled_from([np.nan, 0, 1e-9, 1, 1e9]),
+    st.sampled_from([None, SHELL, SHELL | {"l_deg": 40, "v_lsr_kms": 99, "v_exp_kms": None}]),
+)
+def test_any_gas_fills_any_canvas_exactly(cutout, width, height, draw, look, gain, shell):
+    canvas = Canvas(width, height, look)
+    draw(canvas, pictures.View(Portrait(replace(cutout, brightness_k=cutout.brightness_k * gain), shell), step=2))
+    assert [sum(cell_len(segment.text) for segment in line) for line in canvas.lines()] == [width] * height
+    assert str(canvas).isascii() or not look.ascii
+
+
+def test_ticks_are_round_and_there_are_at_least_two():
+    assert [label for _, label in ticks((-103, -58), 4)] == ["-100", "-80", "-60"]
+    assert [label for _, label in ticks((0.29, 0.11), 0)] == ["0.15", "0.20", "0.25"]
+
+
+def test_wide_and_combining_characters_keep_their_cells():
+    canvas = Canvas(8, 1, Look(ascii=False))
+    assert canvas.write(0, 0, "漢e\u0301\x1b") == 7 and str(canvas) == "漢e\u0301\\x1b"
+    assert as_ascii("漢e\u0301 é─") == "??e e-"
+
+
+def test_a_field_across_zero_longitude_is_drawn_in_one_piece():
+    run = {"l_min_deg": 358, "l_max_deg": 2, "b_min_deg": -1, "b_max_deg": 1}
+    shells = {"l_deg": [1.0, 359.0], "b_deg": [0.0, 0.0], "score": [0.9, 0.1], "verdict": ["shell", None]}
+    canvas = Canvas(47, 7, Look(ascii=True))
+    draw_sky(canvas, Sky.of([run], {name: np.array(values) for name, values in shells.items()}), "b_deg", 0, 0)
+    assert str(canvas).split("\n")[3][7:] == "." * 10 + "S" + "." * 18 + "o" + "." * 10

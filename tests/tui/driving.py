@@ -1,0 +1,55 @@
+"""The app without a terminal: keys go in, and the text of the screen comes out."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from textual import events
+from textual.keys import _character_to_key, key_to_character
+
+from hishells_tui.tui.app import Hishells
+
+
+class Sitting:
+    def __init__(self, app, pilot):
+        self.app, self.pilot = app, pilot
+
+    @property
+    def text(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    def panel(self, name):
+        widget = self.app.screen.query_one(f"#{name}")
+        return "\n".join(widget.render_line(y).text for y in range(widget.size.height))
+
+    @property
+    def shown(self):
+        """The name above the facts."""
+        return self.panel("facts").split()[0]
+
+    async def press(self, *keys):
+        """All at once, as they come over a slow link."""
+        for key in keys:
+            name = _character_to_key(key) if len(key) == 1 else key
+            await self.app.on_event(events.Key(name, key if len(key) == 1 else key_to_character(key)))
+        await asyncio.wait_for(self.app.waiting_keys.join(), 60)
+        await self.pilot.pause(0.02)
+
+    async def answer(self, key, text):
+        await self.press(key, "ctrl+u", *text, "enter")
+
+    async def sees(self, text, gone=False):
+        for _ in range(600):
+            if (text in " ".join(self.text.split())) != gone:
+                return
+            await self.app.look_again()
+            await asyncio.sleep(0.05)
+        raise AssertionError(f"{text!r} never {'went' if gone else 'came'}:\n{self.text}")
+
+
+@asynccontextmanager
+async def sitting(catalog, size=(80, 24), ascii=False):
+    app = Hishells(catalog, ascii)
+    async with app.run_test(size=size) as pilot:
+        opened = Sitting(app, pilot)
+        await opened.press()
+        yield opened

@@ -1,0 +1,169 @@
+import shutil
+
+import pytest
+
+from hishells_tui.catalog import Catalog
+from tests.catalog.builders import add_objects, add_run, random_candidates, run_id_of
+from tests.tui.driving import sitting
+
+
+def verdicts(catalog):
+    return [row["verdict"] for row in catalog.page()]
+
+
+async def test_the_best_shell_comes_first_with_all_its_pictures(catalog, names):
+    async with sitting(catalog) as app:
+        assert app.shown == names[0]
+        for word in ("Map", "Slice", "Profile", "Spectrum", "km/s", "1 of 4, 4 left", "12.0′"):
+            assert word in app.text
+        assert "Channels" not in app.text
+        await app.pilot.resize_terminal(200, 50)
+        await app.sees("Channels")
+        for size in ((1, 1), (20, 6), (300, 5), (12, 60), (80, 24)):
+            await app.pilot.resize_terminal(*size)
+        await app.sees("Spectrum")
+        await app.press("j", "j", "k")
+        assert app.shown == names[1]
+
+
+async def test_a_verdict_moves_on_to_the_next_unjudged_shell_and_can_be_undone(catalog, names):
+    catalog.reviewer("reviewer-b").record(names[1], "unsure")
+    async with sitting(catalog) as app:
+        await app.press("s")
+        assert verdicts(catalog) == ["shell", "unsure", None, None]
+        assert app.shown == names[2] and "2 left" in app.text
+        await app.press("l", "f")
+        assert verdicts(catalog) == ["shell", "unsure", "likely", "false"]
+        assert "Every shell in this list has a verdict" in app.text
+        await app.press("z", "z")
+        assert verdicts(catalog) == ["shell", "unsure", None, None]
+        assert app.shown == names[2]
+        await app.press("k")
+        assert "reviewer-b: unsure" in app.text
+        await app.press("s")
+        await app.sees(f"! {names[1]}")
+
+
+async def test_a_verdict_that_cannot_be_saved_does_not_move_on(catalog, names):
+    async with sitting(catalog) as app:
+        shutil.rmtree(catalog.path / "reviews")
+        (catalog.path / "reviews").touch()
+        await app.press("s")
+        assert app.shown == names[0] and "4 left" in app.text
+        await app.sees("The review was not recorded")
+
+
+async def test_a_note_typed_in_one_burst_is_no_verdict_and_shows_as_text(catalog):
+    async with sitting(catalog, (120, 40)) as app:
+        await app.press("n", *"[red]useful flux q", "backspace", "backspace", "enter", "j", "f")
+        assert [(row["note"], row["verdict"]) for row in catalog.page(limit=2)] == [
+            ("[red]useful flux", None),
+            (None, "false"),
+        ]
+        await app.press("home")
+        assert "[red]useful flux" in " ".join(app.panel("facts").split())
+
+
+async def test_a_correction_changes_only_what_was_typed(catalog, names):
+    add_run(catalog, "other", {"l_deg": [100.123456], "score": 0.99}, cutouts=1)
+    async with sitting(catalog) as app:
+        await app.press("c", *"radius=-3", "enter")
+        assert "cannot be -3" in app.text
+        await app.press(*" radius = 15 distance=2.5, 0.2", "enter")
+        [shell] = catalog.page(limit=1)
+        assert (shell["radius_arcmin"], shell["auto_radius_arcmin"], shell["l_deg"]) == (15, 12, 100.123456)
+        assert (shell["distance_kpc"], shell["distance_error_kpc"]) == (2.5, 0.2)
+        assert "radius  15.0′" in app.text
+
+
+async def test_a_duplicate_is_chosen_among_the_neighbours(catalog, names):
+    async with sitting(catalog) as app:
+        await app.press("j", "d", "enter")
+        assert [row["name"] for row in catalog.page("verdict=duplicate")] == [names[1]]
+        assert f"= {names[1]}" in app.text
+
+
+async def test_filter_and_order_choose_the_shells_and_verdicts_do_not_reshuffle_them(catalog, names):
+    async with sitting(catalog) as app:
+        await app.answer("/", "l=137:x")
+        assert "'x' is not a number" in app.text
+        await app.press("escape")
+        await app.answer("/", "v=-80:0 verdict=none")
+        assert app.shown == names[1] and "1 of 3" in app.text
+        await app.answer("o", "teach")
+        assert app.shown == names[2]  # its score is the nearest to a half
+        await app.press("s")
+        await app.sees(f"S {names[2]}")
+        assert app.shown == names[1] and "2 of 3, 2 left" in app.text
+        await app.answer("/", "score=0.99")
+        assert "No shell fits the filter" in app.text
+        await app.press("s")
+        assert verdicts(catalog) == [None, None, "shell", None]
+
+
+async def test_keys_step_through_velocity_and_enlarge_a_panel(catalog):
+    async with sitting(catalog) as app:
+        assert "-94.0 km/s" in app.panel("map") and "•" in app.panel("map")
+        await app.press(*"]]]")
+        assert "-89.0 km/s" in app.panel("map")  # channels of 10/6 km/s
+        await app.press("r")
+        assert "•" not in app.panel("map")
+        await app.press("tab", "tab", "tab", "enter")
+        assert "Spectrum" in app.text and "Map" not in app.text
+        await app.press("?")
+        assert "The spectrum panel" in app.text and "Verdict: likely" in app.text
+        await app.press("escape", "escape")
+        assert "Map" in app.text
+
+
+async def test_a_match_is_shown_marked_found_by_name_and_accepted(catalog, names):
+    add_objects(catalog, "stars", l_deg=[136.1, 10.0], b_deg=[1.1, 0.0], distance_kpc=[1.9, 1.0])
+    async with sitting(catalog, (120, 40)) as app:
+        await app.answer("g", "stars 2")
+        assert "No shell holds it" in app.text
+        await app.press("ctrl+u", *"STARS1", "enter")
+        assert app.shown == names[2] and "stars 1 (stars)" in app.text
+        assert any("1" in line[8:] for line in app.panel("map").splitlines()[1:10])
+        await app.press("m", "enter")
+        assert (catalog.find(names[2])["distance_kpc"], catalog.find(names[2])["distance_source"]) == (1.9, "match")
+        await app.answer("/", "list=stars")
+        assert "1 of 1" in app.text
+        await app.answer("g", names[3].lower())
+        assert app.shown == names[3]
+
+
+async def test_the_expected_false_count_stands_beside_each_score(catalog):
+    with catalog.job("assess", "field") as job:
+        job.write("reliability", {"run_id": run_id_of("field"), "min_score": [0, 0.6], "expected_false": [2.5, 0.3]})
+        job.publish_assessment(run_id_of("field"))
+    async with sitting(catalog) as app:
+        assert [line.split()[1:] for line in app.panel("list").splitlines()[2:4]] == [["0.80", "0.3"], ["0.52", "2.5"]]
+
+
+async def test_runs_come_and_go_without_moving_the_shell_in_view(catalog, names):
+    async with sitting(catalog) as app:
+        await app.press("j")
+        run_id = add_run(catalog, "more", random_candidates(300, l_min_deg=10))
+        await app.sees(f"of {catalog.count()[0]},")
+        assert app.shown == names[1]
+        await app.press("end")
+        assert app.shown == catalog.page()[-1]["name"] and "No cut-out was kept" in " ".join(app.panel("map").split())
+        catalog.remove_run(run_id)
+        await app.sees("of 4,")
+
+
+@pytest.mark.parametrize("key", "1234")
+async def test_an_empty_catalog_says_what_to_do_and_is_not_created(tmp_path, key):
+    async with sitting(Catalog(tmp_path / "none")) as app:
+        await app.press(*"sjkzG]", "tab", "enter", key)
+        await app.sees({"1": "Press 2 for Runs", "2": "Press n", "3": "Press 2, then n", "4": "SELECT name"}[key])
+    assert not (tmp_path / "none").exists()
+
+
+async def test_a_damaged_run_is_a_message(catalog):
+    shutil.rmtree(catalog.path / "index")
+    (catalog.path / "runs" / run_id_of("field") / "candidates.parquet").write_bytes(b"torn")
+    async with sitting(catalog, (200, 50)) as app:
+        assert "candidates.parquet" in app.text
+        await app.press("2")
+        await app.sees("damaged")

@@ -1,0 +1,52 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from hishells_tui.tui.wire import squeezed
+from tests.tui.terminal import terminal
+
+
+def test_the_real_program_takes_a_verdict_sends_little_and_ends_on_a_hang_up(catalog, names):
+    with terminal("--catalog", catalog.path) as app:
+        assert "▀".encode() in app.read(until="Spectrum")
+        app.send("s")
+        assert len(app.read(until="3 left")) < 10_000
+        assert catalog.find(names[0])["verdict"] == "shell"
+        app.send("/")
+        app.read(until="Filter")
+        assert app.read(1.2) == b""
+        app.resize(200, 50)
+        app.send("\r")
+        app.read(until="Channels")
+        app.hang_up()
+        assert app.process.wait(30) != 0
+
+
+@pytest.mark.parametrize(("flags", "locale"), [(["--ascii"], "C.UTF-8"), ([], "C")])
+def test_ascii_is_all_that_is_sent_and_no_note_steers_the_terminal(catalog, names, flags, locale):
+    catalog.reviewer("α\x1b]0;title\x07").record(names[0], note="漢字 é \x1b[2J")
+    with terminal(*flags, "--catalog", catalog.path, LANG=locale, TERM="screen", NO_COLOR="1") as app:
+        app.read(0, until="Spectrum")
+        for keys, text in (("?", "Verdict"), ("q2", "finished"), ("3", "Latitude"), ("4", "Views")):
+            app.send(keys)
+            app.read(0, until=text)
+        app.send(b"SELECT 6 * 7, '\xe9'\r")  # from a Latin-1 keyboard
+        app.read(0, until="42")
+        app.send("q")
+        app.read(30)
+        assert app.process.wait(30) == 0
+    assert app.received.isascii() and b"\x1b]0;" not in app.received and b"\x1b[2J" not in app.received
+    assert not re.search(rb"\x1b\[(\d+;)*[349][0-8][;m]", app.received)  # no colour
+
+
+def test_without_a_terminal_the_app_says_so(catalog):
+    done = subprocess.run([sys.executable, "-m", "hishells_tui"], capture_output=True, text=True, input="")
+    assert done.returncode == 1 and "needs a terminal" in done.stderr
+
+
+def test_only_what_changes_between_runs_of_text_is_sent():
+    runs = ["38;5;1;48;5;2ma", "38;5;1;48;5;30mb", "39;48;5;30m ", "1;31;49mc", "39;49md"]
+    sent = "".join(f"\x1b[{run}\x1b[0m" for run in runs) + "\x1b[2;1H\x1b[7me\x1b[0m"
+    assert squeezed(sent) == "\x1b[38;5;1;48;5;2ma\x1b[48;5;30mb \x1b[0;1;31mc\x1b[0md\x1b[2;1H\x1b[0;7me\x1b[0m"
