@@ -33,7 +33,6 @@ async def review_screen(catalog: Catalog) -> list[list[Segment]]:
     app = Hishells(catalog)
     app.look = Look(ascii=False, colours=True)
     async with app.run_test(size=(COLUMNS, ROWS)) as pilot:
-        await pilot.press("j")
         await app.waiting_keys.join()
         await pilot.pause(0.5)
         return [list(strip) for strip in app.screen._compositor.render_strips()]
@@ -54,8 +53,10 @@ def as_svg(lines: list[list[Segment]]) -> str:
             if paper != BACKGROUND:
                 papers[paper] += f"M{x} {y}h{len(text) * WIDTH}v{HEIGHT}H{x}z"
             for character in text:
-                if character == "▀":
-                    shapes[ink] += f"M{x} {y}h{WIDTH}v{HEIGHT // 2}H{x}z"
+                if character in "▀▄":
+                    shapes[ink] += f"M{x} {y + HEIGHT // 2 * (character == '▄')}h{WIDTH}v{HEIGHT // 2}H{x}z"
+                elif character == "█":
+                    shapes[ink] += f"M{x} {y}h{WIDTH}v{HEIGHT}H{x}z"
                 elif character == "─":
                     shapes[ink] += f"M{x} {y + HEIGHT // 2}h{WIDTH}v1H{x}z"
                 elif 0 <= ord(character) - BRAILLE < 256:

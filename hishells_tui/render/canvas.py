@@ -45,8 +45,9 @@ class Canvas:
     def mark(self, x: int, y: int, character: str, ink: str) -> None:
         """A sign over a map, on the map's own background."""
         if self.holds(x, y):
-            _, on, background = self.cells[y][x][1].rpartition("on ")
-            self.write(x, y, character, f"{ink} {on}{background}" if on else ink)
+            beneath, colours = self.cells[y][x]
+            foreground, on, background = colours.partition(" on ")
+            self.write(x, y, character, ink + on + (foreground if on and beneath == "█" else background))
 
     def holds(self, x: int, y: int) -> bool:
         return 0 <= x < self.width and 0 <= y < self.height

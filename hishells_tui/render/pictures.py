@@ -18,7 +18,7 @@ SKY_MARGIN = 7  # the same for latitudes
 LEAST_WIDTH_WITH_AXES = 36  # a narrower map gives all its room to the gas
 STRIP_REACH = 1.2  # expansion velocities to each side, so that the strip passes the caps
 LEAST_STRIP_MAPS, LEAST_STRIP_HEIGHT = 7, 3
-RING = "bold bright_cyan"
+RING = "bright_cyan"
 
 
 @dataclass(frozen=True)

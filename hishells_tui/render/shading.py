@@ -1,13 +1,16 @@
 """Images as characters: half blocks in 256 colours, or shades of one."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from hishells_tui.render.canvas import Canvas
+from hishells_tui.render.canvas import Canvas, Cell
 from hishells_tui.render.look import Look
 
 # Of the 256 colours, a path from black through purple and orange to white along which lightness only rises.
 RAMP = [f"color({n})" for n in (16, 17, 53, 54, 90, 126, 162, 167, 173, 209, 215, 221, 222, 229, 231)]
-BLANK_COLOUR = "color(240)"
+COLOURS = [*RAMP, "color(240)"]  # and grey for blank
+INKS = [[f"{foreground} on {background}" for background in COLOURS] for foreground in COLOURS]
 SHADES, ASCII_SHADES, BLANK = " ░▒▓█", "  .:+*#%@", "/"
 
 
@@ -17,23 +20,32 @@ def shaded(image: np.ndarray, width: int, height: int, look: Look) -> Canvas:
     if not (canvas.width and canvas.height):
         return canvas
     if look.colours and not look.ascii:
-        colours = [*RAMP, BLANK_COLOUR]
         levels = _levels(image, 2 * height, width, len(RAMP))
-        cells = [
-            [(" ", f"on {lower}") if upper == lower else ("▀", f"{upper} on {lower}") for lower in colours]
-            for upper in colours
-        ]
-        rows = zip(levels[::2], levels[1::2], strict=True)
-        canvas.cells = [[cells[upper][lower] for upper, lower in zip(*row, strict=True)] for row in rows]
+        canvas.cells = [list(_half_blocks(*rows)) for rows in zip(levels[::2], levels[1::2], strict=True)]
         return canvas
     if look.colours:  # with characters too, so that the map can be pasted into a message
         shades = [ASCII_SHADES[n * len(ASCII_SHADES) // len(RAMP)] for n in range(len(RAMP))]
-        inks = [f"{lighter} on {colour}" for colour, lighter in zip(RAMP, [*RAMP[1:], RAMP[-1]], strict=True)]
+        inks = [INKS[n // 5 * 5 + 2][n] for n in range(len(RAMP))]
         steps = [*zip(shades, inks, strict=True), (BLANK, "")]
     else:
         steps = [(shade, "") for shade in (ASCII_SHADES if look.ascii else SHADES) + BLANK]
     canvas.cells = [[steps[level] for level in row] for row in _levels(image, height, width, len(steps) - 1)]
     return canvas
+
+
+def _half_blocks(uppers: list[int], lowers: list[int]) -> Iterator[Cell]:
+    """Each is drawn whichever way up keeps most of the last cell's colours, since a change costs ten bytes."""
+    foreground = background = 0
+    for upper, lower in zip(uppers, lowers, strict=True):
+        if upper == lower == foreground != background:
+            character = "█"
+        elif upper == lower:
+            character, background = " ", lower
+        elif lower == foreground or upper == background:
+            character, foreground, background = "▄", lower, upper
+        else:
+            character, foreground, background = "▀", upper, lower
+        yield character, INKS[foreground][background]
 
 
 def _levels(image: np.ndarray, rows: int, columns: int, count: int) -> list[list[int]]:

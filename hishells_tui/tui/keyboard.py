@@ -5,6 +5,7 @@ of a note would then be taken for verdicts.
 """
 
 import asyncio
+from collections import deque
 
 from textual import events
 from textual.app import App
@@ -16,6 +17,12 @@ class OrderedKeysApp(App[None]):
 
     def on_load(self) -> None:
         self.waiting_keys: asyncio.Queue[events.Key | events.Paste] = asyncio.Queue()
+        self._names: deque[str | None] = deque()  # of the key in hand, and of those that wait
+
+    @property
+    def is_key_repeated(self) -> bool:
+        """Whether the same key comes next, as when it is held down: what this one would draw can be skipped."""
+        return len(self._names) > 1 and self._names[0] == self._names[1]
 
     def on_ready(self) -> None:
         self.run_worker(self._take_keys())
@@ -23,6 +30,7 @@ class OrderedKeysApp(App[None]):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             self.waiting_keys.put_nowait(event)
+            self._names.append(getattr(event, "key", None))
         else:
             await super().on_event(event)
 
@@ -33,6 +41,7 @@ class OrderedKeysApp(App[None]):
             for _ in ("the key rises to the app", "what its action posted rises too"):
                 for node in (self.focused or self.screen).ancestors_with_self:
                     await _drained(node)
+            self._names.popleft()
             self.waiting_keys.task_done()
 
 

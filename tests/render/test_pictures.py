@@ -11,6 +11,7 @@ from hishells_tui.render.axes import ticks
 from hishells_tui.render.canvas import Canvas
 from hishells_tui.render.look import Look, as_ascii
 from hishells_tui.render.portrait import Portrait
+from hishells_tui.render.shading import RAMP, shaded
 from hishells_tui.render.sky import Sky, draw_sky
 from tests.catalog.builders import shell_cutout
 
@@ -98,3 +99,13 @@ def test_a_field_across_zero_longitude_is_drawn_in_one_piece():
     canvas = Canvas(47, 7, Look(ascii=True))
     draw_sky(canvas, Sky.of([run], {name: np.array(values) for name, values in shells.items()}), "b_deg", 0, 0)
     assert str(canvas).split("\n")[3][7:] == "." * 10 + "S" + "." * 18 + "o" + "." * 10
+
+
+def test_half_blocks_show_each_pixel_in_its_own_colour_whichever_way_up_they_are():
+    levels = np.random.default_rng(0).integers(0, 3, (8, 30))
+    canvas = shaded((levels[::-1] + 0.5) / len(RAMP), 30, 4, Look(ascii=False, colours=True))
+    for y, row in enumerate(canvas.cells):
+        for x, (character, ink) in enumerate(row):
+            foreground, background = map(RAMP.index, ink.split(" on "))
+            halves = [foreground if character in filled else background for filled in ("▀█", "▄█")]
+            assert halves == levels[2 * y : 2 * y + 2, x].tolist()

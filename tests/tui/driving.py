@@ -31,7 +31,7 @@ class Sitting:
         for key in keys:
             name = _character_to_key(key) if len(key) == 1 else key
             await self.app.on_event(events.Key(name, key if len(key) == 1 else key_to_character(key)))
-        await asyncio.wait_for(self.app.waiting_keys.join(), 60)
+        await asyncio.wait_for(self.app.waiting_keys.join(), 30)
         await self.pilot.pause(0.02)
 
     async def answer(self, key, text):

@@ -44,6 +44,12 @@ async def test_a_verdict_moves_on_to_the_next_unjudged_shell_and_can_be_undone(c
         await app.sees(f"! {names[1]}")
 
 
+async def test_a_verdict_typed_behind_a_held_key_goes_to_the_shell_that_it_stopped_at(catalog):
+    async with sitting(catalog) as app:
+        await app.press(*"jjjjjjkks")
+        assert verdicts(catalog) == [None, "shell", None, None]
+
+
 async def test_a_verdict_that_cannot_be_saved_does_not_move_on(catalog, names):
     async with sitting(catalog) as app:
         shutil.rmtree(catalog.path / "reviews")

@@ -62,7 +62,7 @@ async def test_anyones_job_shows_its_stage_and_can_be_cancelled(catalog):
         with pytest.raises(UserError, match="cancelled"), catalog.job("run", "/survey/\x1b[2J[b].fits") as job:
             job.progress("fitting", 0.4)
             await app.press("2")
-            await app.sees(r"run \x1b[2J[b].fits ████░░░░░░ 40% fitting")
+            await app.sees(r"run \x1b[2J[b].fits ■■■■······ 40% fitting")
             await app.press("k", "x")
             job.progress("fitting", 0.5)
         await app.sees("fitting", gone=True)

@@ -125,7 +125,10 @@ class ReviewScreen(Browser):
         )
 
     async def action_move(self, rows: int) -> None:
-        await self.select(self.cursor.index + rows)
+        if self.queue and self.app.is_key_repeated:
+            self.cursor.move(self.cursor.index + rows, len(self.queue.ids))
+        else:
+            await self.select(self.cursor.index + rows)
 
     async def action_page(self, pages: int) -> None:
         await self.action_move(pages * max(1, self.panels.list.size.height - 1))
@@ -149,6 +152,6 @@ class ReviewScreen(Browser):
 
     async def action_back(self) -> None:
         if not self.panels.enlarged:
-            await self.action_move(0)
+            await self.select(self.cursor.index)
         self.panels.enlarge("")
         self.redraw()
