@@ -24,7 +24,7 @@ def build(folder: Path) -> None:
     catalog, count, rng = Catalog(folder), CANDIDATES // RUNS, np.random.default_rng(0)
     place = ("l_deg", "b_deg", "v_lsr_kms")
     pictures = [shell_cutout(0, 0, 0, 8, 6, seed).brightness_k for seed in range(50)]
-    packed = [Cutout(k + rng.normal(0, 6, k.shape[1:]), 0, 0, 0, 1, 1).pack() for k in pictures]
+    packed = [Cutout(k + rng.normal(0, 20, k.shape[1:]), 0, 0, 0, 1, 1).pack() for k in pictures]
     for n in range(RUNS):
         columns = random_candidates(count, 90 + 4.5 * (n // 2), -2.5 + 4.5 * (n % 2), seed=n)
         with catalog.job("run", f"field{n}") as job:

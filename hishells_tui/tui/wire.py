@@ -10,6 +10,7 @@ from hishells_tui.render.look import as_ascii
 
 RESET = "\x1b[0m"
 RUN = re.compile(r"\x1b\[([\d;]+)m([^\x1b]*)\x1b\[0m|([^\x1b]+|\x1b)")  # styled text, or anything else
+IDLE_MOVES = re.compile(r"(?:\x1b\[\d+;\d+H|\n)+(?=\x1b\[\d+;\d+H)")  # of the cursor, before another
 CODE = re.compile(r"[34]8;5;\d+|[34]8;2;\d+;\d+;\d+|\d+")
 PLAIN = ("", "39", "49")
 
@@ -32,7 +33,7 @@ class AsciiWire(Wire):
 def squeezed(data: str) -> str:
     """Textual sets both colours before each run of text and resets them after it. Send only what changes."""
     parts, pen = [], PLAIN
-    for codes, text, other in RUN.findall(data):
+    for codes, text, other in RUN.findall(IDLE_MOVES.sub("", data)):
         wanted = _pen(codes)
         if text.isspace() and not (wanted[0] or pen[0]):
             wanted = ("", pen[1], wanted[2])  # a space shows no foreground

@@ -69,7 +69,9 @@ def _job(job: JobStatus, command: Command | None) -> Entry:
 def _command(command: Command) -> Entry:
     words = [Path(word).name or word for word in command.arguments]
     lines = command.output.splitlines() or [""]
-    outcome = next((line for line in lines if line.startswith("Error: ")), lines[-1] * command.is_live)
+    outcome = next(
+        (line for line in lines if line.startswith("Error: ")), lines[-1] * (command.state in ("running", "failed"))
+    )
     outcome = re.sub(r"^Error: (\S+: )?", "", outcome)  # the row already names the file
     return Entry(command.log.stem, command.state, f"$ {' '.join(words)}", outcome, command.ended_at, command=command)
 
