@@ -21,6 +21,7 @@ from hishells_tui.tui.review.queue import Queue
 from hishells_tui.tui.review.shell_list import draw_shells
 
 TALL_ROWS = 38  # from which there is room for the strip of channels
+LULL_S = 0.7  # in a string of verdicts, before the reviews are read again: reading would slow the next key
 EMPTY = """There are no shells in this catalog yet.
 
 Press 2 for Runs, then n, to search a cube.
@@ -96,10 +97,14 @@ class Browser(Frame):
         old, now = self.queue, self.app.activity.contents
         if now is None or (old and old.contents == now):
             return
-        edits, shown = old and old.edits, self.current_id
+        edits, same = old and old.edits, old and replace(old.contents, reviews=now.reviews) == now
+        if old and same and edits:
+            await asyncio.sleep(LULL_S)
+            if old.edits != edits:
+                return
+        shown = self.current_id
 
         def read() -> Queue:
-            same = old and replace(old.contents, reviews=now.reviews) == now
             new = old.refreshed() if old and same else Queue(self.app.catalog, self.app.where)
             if (index := new.index(shown)) is not None:
                 with suppress(UserError):
