@@ -11,14 +11,15 @@ from tests.tui.terminal import terminal
 def test_the_real_program_takes_a_verdict_sends_little_and_ends_on_a_hang_up(catalog, names):
     with terminal("--catalog", catalog.path) as app:
         assert "▀".encode() in app.read(until="Spectrum")
+        app.send("/")
+        app.read(1, until="Filter")
+        assert app.read(1.2) == b""  # not even a blinking cursor
+        app.send("\r")
+        app.read(1, until="likely")
         app.send("s")
         assert len(app.read(until="3 left")) < 10_000
         assert catalog.find(names[0])["verdict"] == "shell"
-        app.send("/")
-        app.read(until="Filter")
-        assert app.read(1.2) == b""
         app.resize(200, 50)
-        app.send("\r")
         app.read(until="Channels")
         app.hang_up()
         assert app.process.wait(30) != 0

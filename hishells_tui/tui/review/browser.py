@@ -63,12 +63,12 @@ class Browser(Frame):
         await self.select(next(self.queue.unjudged(-1), 0) if index is None else index)
 
     async def select(self, index: int) -> None:
+        self.cursor.move(index, len(self.queue.ids) if self.queue else 0)
         if not (queue := self.queue) or not queue.ids:
             self.display_dossier(
                 None, "No shell fits the filter. Press / to change it." if str(self.app.where) else EMPTY
             )
             return
-        self.cursor.move(index, len(queue.ids))
         index, wanted, notice = self.cursor.index, self.current_id, ""
         try:
             dossier = queue.ready(index) or await asyncio.to_thread(queue.dossier, index)
