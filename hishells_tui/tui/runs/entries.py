@@ -62,7 +62,7 @@ def details(entry: Entry, stages: Rows | None) -> list[tuple[str, str]]:
 def _job(job: JobStatus, command: Command | None) -> Entry:
     bar = ("■" * round(BAR_WIDTH * job.fraction)).ljust(BAR_WIDTH, "·")
     state, outcome = ("failed", job.error) if job.error else ("running", f"{bar} {job.fraction:4.0%} {job.stage}")
-    label = Path(job.label).name if job.kind == "run" else job.label
+    label = Path(job.label).name if job.label.startswith("/") else job.label
     return Entry(job.job_id, state, f"{job.kind} {label}", outcome, job.started_at, job, command)
 
 
