@@ -23,6 +23,7 @@ CREATE TABLE stored_runs (
     b_max_deg DOUBLE, -- [deg] Northern edge
     v_min_kms DOUBLE, -- [km/s] Lowest LSR velocity searched
     v_max_kms DOUBLE, -- [km/s] Highest LSR velocity searched
+    sky_fraction DOUBLE, -- Share of the search grid's map that is not blank
     pixel_arcmin DOUBLE, -- [arcmin] Pixel size of the search grid
     channel_kms DOUBLE, -- [km/s] Channel width of the search grid
     beam_arcmin DOUBLE, -- [arcmin] Beam width at half power, if known

@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import wraps
 from pathlib import Path
@@ -16,10 +16,12 @@ import click
 
 from hishells_tui.cli.options import Command
 from hishells_tui.detect.settings import METHODS
+from hishells_tui.errors import UserError
 from hishells_tui.render.text import printable
 
 if TYPE_CHECKING:
     from hishells_tui.catalog import Catalog
+    from hishells_tui.catalog.rows import Row
 
 NICENESS = 5
 ERASE_LINE = "\r\x1b[K"
@@ -27,10 +29,15 @@ ERASE_LINE = "\r\x1b[K"
 method_option = click.option(
     "--method", type=click.Choice(list(METHODS)), default="multiscale", show_default=True, help="The detector."
 )
+seed_option = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Of the random numbers.")
 
 
-def seed_option(default: int = 0) -> Callable[[Command], Command]:
-    return click.option("--seed", type=click.IntRange(0), default=default, metavar="N", help="Of the random numbers.")
+def chosen_runs(catalog: "Catalog", texts: tuple[str, ...]) -> list["Row"]:
+    """The runs that a user named by id or cube; with no name, all."""
+    runs = [run for text in texts for run in catalog.find_runs(text)] or catalog.rows("FROM runs ORDER BY finished_at")
+    if not runs:
+        raise UserError("The catalog has no runs yet. `hishells run CUBE` makes one.")
+    return list({run["run_id"]: run for run in runs}.values())
 
 
 def machine_options(command: Command) -> Command:

@@ -61,6 +61,13 @@ class Grid:
     def to_pixel(self, l_deg: ArrayLike, b_deg: ArrayLike) -> Pair:
         return self.projection.to_pixel(l_deg, b_deg)
 
+    def holds(self, l_deg: ArrayLike, b_deg: ArrayLike, v_kms: ArrayLike | None = None) -> np.ndarray:
+        """Whether each place is in a voxel; without a velocity, whether it is on the map."""
+        x, y = self.to_pixel(l_deg, b_deg)
+        place = (0 if v_kms is None else self.channel(v_kms), y, x)
+        channel, row, column = (abs(p - (n - 1) / 2) <= n / 2 for p, n in zip(place, self.shape, strict=True))
+        return np.asarray(channel & row & column)
+
     def pixel_arcmin_at(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
         """The size of the pixel at a place. On a map tens of degrees high it is far from `pixel_arcmin`."""
         return self.projection.pixel_arcmin(x, y)

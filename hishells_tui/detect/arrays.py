@@ -12,13 +12,13 @@ Box = tuple[slice, ...]
 Columns = dict[str, Array]
 
 
-def box_around(centre: Iterable[float], reach: Iterable[float], shape: Shape) -> Box:
+def box_around(centre: Iterable[Any], reach: Iterable[Any], shape: Shape) -> Box:
     """The part of an array within `reach` of `centre` along each axis."""
     ends = zip(centre, reach, shape, strict=True)
     return tuple(slice(max(0, int(np.ceil(c - r))), max(0, min(n, int(c + r) + 1))) for c, r, n in ends)
 
 
-def select(columns: Columns, rows: Array | slice) -> Columns:
+def select(columns: Columns, rows: Any) -> Columns:
     return {name: column[rows] for name, column in columns.items()}
 
 

@@ -80,7 +80,7 @@ def subtract_mean_spectrum(voxels: Voxels, window_px: float, work: Workspace) ->
             for a in (np.where(known, slab, 0), weights)
         )
         residual_k[channels.start : channels.stop] = slab - total / np.maximum(count, 1e-9)
-        return np.count_nonzero(known)
+        return int(np.count_nonzero(known))
 
     return residual_k, sum(
         work.map("mean spectrum", subtract, _slabs(voxels.shape[0], voxels.shape[1] * voxels.shape[2]))

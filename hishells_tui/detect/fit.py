@@ -14,6 +14,7 @@ from hishells_tui.detect.polar import ANGLES, RADII, SPEEDS, Bins
 from hishells_tui.detect.template import Sensitivity, model_shell
 
 CAUTION = 0.8  # the share of the Gaussian log-likelihood that is believed: real turbulence has heavier tails
+SHARPEST = 6  # a higher significance counts as this, or it would single out one point of the grid
 ELLIPTICITY = 0.13  # the prior's σ for `stretch` and `shear`: an axis ratio of 0.77
 RADIUS_RANGE_PX, V_EXP_RANGE_CHANNELS = (2.8, 24), (2.2, 20)  # what the sampling and `Sensitivity` can bear
 
@@ -38,9 +39,8 @@ def _models() -> tuple[Array, Array, Array]:
 
 
 def _likeliest(significance: Array, changes: Array, log_prior: Array | float = 0) -> Array:
-    # A strong shell's likelihood would single out one point of the grid, and lose what lies between the points.
     top = significance.max(1, keepdims=True).clip(1)
-    log_weight = CAUTION * np.minimum(1, (10 / top) ** 2) * significance.clip(0) ** 2 / 2 + log_prior
+    log_weight = CAUTION * np.minimum(1, (SHARPEST / top) ** 2) * significance.clip(0) ** 2 / 2 + log_prior
     weight = np.exp(log_weight - log_weight.max(1, keepdims=True))
     return (weight @ changes / weight.sum(1, keepdims=True)).T
 

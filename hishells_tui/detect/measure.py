@@ -3,15 +3,17 @@
 import numpy as np
 
 from hishells_tui.detect.arrays import Array, Columns
+from hishells_tui.detect.brightness import mean_within, measure_brightness
 from hishells_tui.detect.polar import DISTANCE, RADII, SECTORS, SPEEDS, VOLUMES, Bins
 from hishells_tui.detect.template import Sensitivity, model_shell
 from hishells_tui.detect.whiten import Whitened
 
-CORE, CAVITY, WALL, SURROUNDINGS = 0.55, 0.9, 1.25, 1.35  # where each ends, or the last begins, in radii
+WALL = 1.25  # where it ends, in radii
 SEEN = 2.0  # the significance at which a cap counts as seen
-SCATTER_TO_ERROR = 1.0  # quadrants of the surroundings differ about as much as the gas once in the shell did
 
 MODEL = model_shell(RADII[:, None], SPEEDS)
+# How the model changes with its radius and its velocity. Round the ring, these show a lumpy or a tilted wall.
+_SLOPES = np.array([RADII[:, None] * np.gradient(MODEL, RADII, axis=0), np.gradient(MODEL, SPEEDS, axis=1)], np.float32)
 _POLEWARD = SPEEDS / DISTANCE
 _ZONES = np.array([np.maximum(1 - abs(_POLEWARD - z) / 0.5, 0) for z in np.linspace(-1, 1, 5)])
 # The model in ten parts: the cavity and the wall of five zones, from the approaching cap to the receding one.
@@ -35,7 +37,9 @@ def _pool(sums: Array, pooling: tuple[Array, Array]) -> Array:
     return pooling[0] @ sums @ pooling[1].T / (pooling[0] @ VOLUMES @ pooling[1].T)
 
 
-def measure(filtered: Array, brightness: Array, white: Whitened, sensitivity: Sensitivity, shells: Columns) -> Columns:
+def measure(
+    filtered: Array, brightness: Array, absorbed: Array, white: Whitened, sensitivity: Sensitivity, shells: Columns
+) -> Columns:
     """Adds the measurements, `features`, and `reversed_features`: those of the same shell with velocity reversed."""
     radius, v_exp = shells["radius_px"], shells["v_exp_channels"]
     bins = Bins(shells, filtered.shape)
@@ -48,7 +52,7 @@ def measure(filtered: Array, brightness: Array, white: Whitened, sensitivity: Se
     kelvin = bins.add(np.where(known, spectra, 0))
     covered, total_k = coverage.mean(1), kelvin.mean(1)
     departures_k = kelvin - coverage * (total_k / (covered + 1e-9))[:, None]
-    ambient_k = _mean(total_k, covered, (abs(SPEEDS) < 1) & (RADII[:, None] > 0.95))
+    ambient_k = mean_within(total_k, covered, (abs(SPEEDS) < 1) & (RADII[:, None] > 0.95))
     scale_k = np.maximum(ambient_k, white.least_gas * white.bright_k)[:, None, None]
 
     mean = filtered.mean(1)
@@ -65,13 +69,16 @@ def measure(filtered: Array, brightness: Array, white: Whitened, sensitivity: Se
         zones / strength,
         parts.std(1).reshape(-1, 2, 5) / strength,
     ]
-    absorbed = _near_absorber(white.absorbed, shells)
+    absorber = _near_absorber(absorbed, shells)
     symmetric = [
         np.sort(by_sector, 1)[:, [0, 1, 3, 5, 6, 8, 10, 11]] / strength[:, 0],
         abs(np.fft.rfft(by_sector)[:, 1:5]) / SECTORS / strength[:, 0],
+        abs(np.fft.rfft(np.tensordot(filtered, _SLOPES, ((2, 3), (1, 2))), axis=1)[:, 1:5]).reshape(-1, 8)
+        / SECTORS
+        / strength[:, 0],
         np.log([radius, v_exp, shells["response"], strength.ravel(), scale_k.ravel() / white.bright_k]).T,
         np.arcsinh([significance, significance / (by_sector.std(1) + 0.1), 10 * white.noise_k / scale_k.ravel()]).T,
-        np.array([np.hypot(shells["stretch"], shells["shear"]), absorbed]).T,
+        np.array([np.hypot(shells["stretch"], shells["shear"]), absorber]).T,
     ]
 
     def features(step: int) -> Array:
@@ -83,16 +90,12 @@ def measure(filtered: Array, brightness: Array, white: Whitened, sensitivity: Se
     caps = zones.sum(1)[:, [0, 4]] / _PART_NOISE[[0, 4]]
     return (
         shells
-        | _brightness(kelvin, coverage, radius**2 * v_exp)
+        | measure_brightness(kelvin, coverage, radius**2 * v_exp)
         | {"features": features(1), "reversed_features": features(-1), "significance": significance}
         | {"ring_completeness": (ring > 0.5 * np.percentile(ring, 75, 1, keepdims=True).clip(0)).mean(1)}
         | {"approaching_cap": caps[:, 0] > SEEN, "receding_cap": caps[:, 1] > SEEN}
-        | {"near_absorber": absorbed > 0, "ambient_k": ambient_k}
+        | {"near_absorber": absorber > 0, "ambient_k": ambient_k}
     )
-
-
-def _mean(sums: Array, covered: Array, region: Array) -> Array:
-    return (sums * region).sum((-2, -1)) / ((covered * region).sum((-2, -1)) + 1e-6)
 
 
 def _near_absorber(absorbed: Array, shells: Columns) -> Array:
@@ -100,25 +103,3 @@ def _near_absorber(absorbed: Array, shells: Columns) -> Array:
     y, x = np.nonzero(absorbed)
     apart = np.hypot(y - shells["y"][:, None], x - shells["x"][:, None]) / shells["radius_px"][:, None]
     return 1 - apart.min(1, initial=WALL) / WALL
-
-
-def _brightness(kelvin: Array, coverage: Array, volume: Array) -> Columns:
-    """What the cavity lacks and the wall adds, in K × pixel² × channel, against the ring of gas around them."""
-    outer = RADII > SURROUNDINGS
-    sums, counts = (a[:, :, outer].reshape(len(a), 4, -1, len(SPEEDS)).sum(2) for a in (kelvin, coverage))
-    around = sums.sum(1, keepdims=True) / (counts.sum(1, keepdims=True) + 1e-9)
-    quadrants = (sums + 1e-3 * around) / (counts + 1e-3)
-    backgrounds = np.concatenate([around, quadrants], 1)[:, :, None]  # [shell, choice of background, 1, speed]
-    covered = coverage.mean(1, keepdims=True)
-    excess = kelvin.mean(1, keepdims=True) - covered * backgrounds
-
-    def total(region: Array) -> Array:
-        return _mean(excess, covered, region) * (region * VOLUMES).sum() * volume[:, None]
-
-    core = DISTANCE < CORE
-    contrast = -_mean(excess, covered, core) / np.maximum(_mean(covered * around[:, None], covered, core), 1e-6)
-    values = {"missing": -total(DISTANCE < CAVITY), "wall": total((DISTANCE >= CAVITY) & (DISTANCE < WALL))}
-    measured = {}
-    for name, value in (values | {"contrast": contrast}).items():
-        measured[name], measured[f"{name}_error"] = value[:, 0], SCATTER_TO_ERROR * value[:, 1:].std(1)
-    return measured

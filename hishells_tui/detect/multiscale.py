@@ -6,17 +6,14 @@ from hishells_tui.cube.grid import Grid
 from hishells_tui.cube.voxels import Voxels
 from hishells_tui.detect.arrays import Array, Columns, box_around, concatenate, select
 from hishells_tui.detect.patches import response_patches
-from hishells_tui.detect.peaks import unexplained
+from hishells_tui.detect.pyramid import Level, least_shape, pyramid
 from hishells_tui.detect.ranker import Ranker
-from hishells_tui.detect.search import Level, least_shape, pyramid, search
+from hishells_tui.detect.rivals import distinct_shells
+from hishells_tui.detect.search import search
 from hishells_tui.detect.settings import MultiscaleSettings
 from hishells_tui.detect.workspace import Detection, Workspace
 
 OPAQUE_K = 80  # an optical depth of 1 at the usual spin temperature of 125 K
-EXPLAINED = {
-    "reach": 0.9,
-    "size_ratio": 2.2,
-}  # a better shell explains what lies on or inside its wall, but for the small
 
 
 def detect(voxels: Voxels, grid: Grid, ranker: Ranker, settings: MultiscaleSettings, work: Workspace) -> Detection:
@@ -41,7 +38,7 @@ def find_shells(
     """The fitted shells above the floor on the score, best first."""
     judged = map(ranker.judge, search(levels, shape, settings, work))
     shells = concatenate(select(part, _wanted(part, shape, channel_kms, settings)) for part in judged)
-    shells = shells and select(shells, unexplained(shells, shells["score"], **EXPLAINED))
+    shells = shells and select(shells, distinct_shells(shells))
     return shells if len(shells.get("x", ())) else {}
 
 

@@ -15,10 +15,14 @@ class Network:
     weights: tuple[Array, ...]
     biases: tuple[Array, ...]
 
-    def __call__(self, values: Array) -> Array:
+    def hidden(self, values: Array) -> Array:
+        """What the output layer sees."""
         for weights, biases in zip(self.weights[:-1], self.biases[:-1], strict=True):
             values = np.maximum(values @ weights + biases, 0)
-        return values @ self.weights[-1] + self.biases[-1]
+        return values
+
+    def __call__(self, values: Array) -> Array:
+        return self.hidden(values) @ self.weights[-1] + self.biases[-1]
 
     def arrays(self, name: str) -> dict[str, Array]:
         parts = {"weights": self.weights, "biases": self.biases}

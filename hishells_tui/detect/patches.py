@@ -5,7 +5,7 @@ import numpy as np
 from hishells_tui.cube.voxels import Voxels
 from hishells_tui.detect.arrays import Array, Columns, concatenate, unhalve
 from hishells_tui.detect.blobs import Patches, find_blobs, numbered_from
-from hishells_tui.detect.search import Level
+from hishells_tui.detect.pyramid import Level
 from hishells_tui.detect.settings import MultiscaleSettings
 from hishells_tui.detect.workspace import Stage, Workspace
 
@@ -29,7 +29,7 @@ def response_patches(
         above = known & (scores >= settings.pixel_floor)
         patches = find_blobs(channel, scores, above, above)
         patches.blobs["candidate"] = _candidates_of(patches.blobs, channel, candidates)
-        return patches, np.count_nonzero(known)
+        return patches, int(np.count_nonzero(known))
 
     found, pixels, numbered, searched = [], [], 0, 0
     for channel, (patches, known) in enumerate(work.map("pixel scores", patches_of, range(channels)), 1):

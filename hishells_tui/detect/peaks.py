@@ -1,5 +1,6 @@
 """Correlates a whitened cube with model shells, and takes the peaks."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,8 +8,10 @@ import numpy as np
 from scipy import fft
 
 from hishells_tui.detect.arrays import Array, Columns, select, spread
+from hishells_tui.detect.rivals import distinct_peaks
 from hishells_tui.detect.template import model_waves
 from hishells_tui.detect.whiten import Whitened
+from hishells_tui.detect.workspace import with_idle_threads
 
 PADDING = 8  # keeps opposite edges from seeing much of each other
 
@@ -42,18 +45,23 @@ def respond(white: Whitened, matched: Matched, sizes: Sequence[tuple[float, floa
     typical = (white.gas[sample] > min(0.25, white.gas[sample].max() / 2)) & (white.values[sample] != 0)
     best = np.zeros(matched.shape, np.float32)
     model = np.zeros(matched.shape, np.uint8)
-    for index, size in enumerate(sizes):
-        response = matched.correlate(model_waves(*size, *matched.frequencies))
+    turn = threading.Lock()
+
+    def try_model(index: int) -> None:
+        response = matched.correlate(model_waves(*sizes[index], *matched.frequencies))
         response *= 1 / (spread(response[sample][typical]) or np.inf)
-        np.putmask(model, response > best, index)
-        np.maximum(best, response, out=best)
+        with turn:
+            np.copyto(model, index, where=response > np.maximum(best, least))
+            np.maximum(best, response, out=best)
+
+    with_idle_threads(try_model, range(len(sizes)))
     best *= (white.gas > white.least_gas) & (white.values != 0)
 
     channel, y, x = places = _local_maxima(best, least)
     radius_px, v_exp_channels = np.array(sizes)[model[places]].T
     peaks = {"channel": channel, "y": y, "x": x, "radius_px": radius_px, "v_exp_channels": v_exp_channels}
     peaks = {name: column.astype(float) for name, column in peaks.items()} | {"response": best[places]}
-    return Responses(best, select(peaks, unexplained(peaks, peaks["response"], reach=0.7)))
+    return Responses(best, select(peaks, distinct_peaks(peaks)))
 
 
 def _local_maxima(cube: Array, least: float) -> tuple[Array, ...]:
@@ -64,24 +72,3 @@ def _local_maxima(cube: Array, least: float) -> tuple[Array, ...]:
         higher = height >= cube[tuple(neighbours)]
         places, height = places[:, higher], height[higher]
     return tuple(places)
-
-
-def unexplained(shells: Columns, strength: Array, reach: float, size_ratio: float = np.inf) -> Array:
-    """The indices, strongest first, of those that no stronger one explains.
-
-    One explains another when their centres are within `reach` of the larger's radius and expansion velocity, unless
-    its radius is more than `size_ratio` times the other's: a small shell inside a large one is its own.
-    """
-    by_x = np.argsort(shells["x"], kind="stable")
-    channel, y, x, radius, v_exp = (shells[name][by_x] for name in ("channel", "y", "x", "radius_px", "v_exp_channels"))
-    widest = reach * radius.max(initial=0)
-    first, last = np.searchsorted(x, x - widest), np.searchsorted(x, x + widest, "right")
-    explained, kept = np.zeros(len(x), bool), []
-    for i in np.argsort(-strength[by_x], kind="stable").tolist():
-        if not explained[i]:
-            kept.append(i)
-            near = slice(first[i], last[i])
-            across = ((x[near] - x[i]) ** 2 + (y[near] - y[i]) ** 2) / np.maximum(radius[near], radius[i]) ** 2
-            along = (channel[near] - channel[i]) / np.maximum(v_exp[near], v_exp[i])
-            explained[near] |= (across + along**2 < reach**2) & (radius[i] < size_ratio * radius[near])
-    return by_x[kept]

@@ -26,7 +26,7 @@ class MultiscaleSettings(Settings):
     max_radius_px: float = _setting(96.0, "The greatest radius.", 4, 512)
     min_v_exp_kms: float = _setting(5.0, "The least expansion velocity.", 4, 30)
     max_v_exp_kms: float = _setting(25.0, "The greatest expansion velocity.", 5, 33)
-    min_response: float = _setting(3.5, "Peaks of the matched filter above this many σ are fitted.", 2, 100)
+    min_response: float = _setting(4.1, "Peaks of the matched filter above this many σ are fitted.", 3, 100)
     min_score: float = _setting(0.03, "Candidates above this score are kept.", 0, 1)
     pixel_floor: float = _setting(0.5, "Pixel scores above this are stored; 0.5 is a response of 4 σ.", 0.3, 1)
     tile_px: int = _setting(336, "The greatest side of a tile, margins included.", 128, 4096)
@@ -82,7 +82,8 @@ def _checked(method: str, name: str, value: Any, where: str) -> Any:
         close = difflib.get_close_matches(name.lower(), known, 1)
         hint = f"Did you mean {close[0]}?" if close else f"Its settings are {', '.join(known)}."
         raise UserError(f"{where}{method} has no setting {name!r}. {hint}")
-    kind, (low, high), choices = type(known[name].default), *(known[name].metadata[k] for k in ("range", "choices"))
+    (low, high), choices = known[name].metadata["range"], known[name].metadata["choices"]
+    kind = int if known[name].type is int else float
     if choices:
         if value not in choices:
             raise UserError(f"{where}{name} is one of {', '.join(choices)}, not {value!r}.")

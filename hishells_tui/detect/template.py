@@ -7,8 +7,9 @@ import numpy as np
 from hishells_tui.detect.arrays import Array
 from hishells_tui.detect.whiten import Filter, taper
 
-WALL = 0.45  # its height, against a cavity of depth 1: the middle of the simulated shells' range
+WALL = 0.38  # its height, against a cavity of depth 1: the middle of the simulated shells' range
 THICKNESS = 0.17  # σ of the wall in radii, which also allows for a shell that is not quite round
+CAVITY_WIDTH = 0.8  # σ in expansion velocities of the missing gas, most of which lay near the systemic velocity
 LINE_WIDTH = 0.14  # σ in expansion velocities that the gas's own motions add to the caps
 
 
@@ -17,7 +18,8 @@ def model_shell(across: Array, along: Array) -> Array:
     distance = np.hypot(across, along) + 1e-9
     thickness = np.hypot(THICKNESS, LINE_WIDTH * along / distance)
     outside = (distance - 1) / thickness
-    return (WALL * np.exp(-0.5 * outside**2) + 0.5 * np.tanh(outside + 0.6) - 0.5).astype(np.float32)
+    cavity = (0.5 - 0.5 * np.tanh(outside + 0.6)) * np.exp(-0.5 * (along / CAVITY_WIDTH) ** 2)
+    return (WALL * np.exp(-0.5 * outside**2) - cavity).astype(np.float32)
 
 
 def model_waves(radius_px: float, v_exp_channels: float, kv: Array, ky: Array, kx: Array) -> Array:

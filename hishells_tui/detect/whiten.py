@@ -9,12 +9,11 @@ from hishells_tui.detect.arrays import Array, Blur, spread
 
 # All of these were chosen for their yield on simulated skies, on which none is critical to within a third.
 GAS_BLUR = (3.0, 8.0)  # σ in channels and pixels of what counts as the surrounding gas
-VARIANCE_BLUR = (1.3, 3.5)  # and of the local variance
+VARIANCE_BLUR = (2.0, 3.2)  # and of the local variance
 TAPER = (0.6, 0.5)  # σ of a smoothing that keeps the filter from raising what the telescope did not resolve
 KNEE = 0.3  # above this share of the brightest gas, brightness counts by its logarithm
 RINGS = 24  # of spatial frequency in the power spectrum
 LOUD_SPECTRUM = 1.5  # a spectrum with more than this many times the usual variance is turned down
-ABSORBED = -1.0  # the mean whitened brightness, over all its gas, of a spectrum towards a radio source
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,6 @@ class Whitened:
     values: Array  # of unit variance, fading to zero where there are no data or no gas
     gas: Array  # the smoothed brightness, as a share of `bright_k`
     filter: Filter
-    absorbed: Array  # [y, x]: whether the spectrum is absorbed against a radio source
     bright_k: float
     noise_k: float
 
@@ -72,12 +70,11 @@ def whiten(cube: Array) -> Whitened | None:
     variance = nearby.down(values * values) / (nearby.down(known.astype(np.float32)) + 1e-6)
     values /= np.sqrt(nearby.up(variance + 1e-4 * variance.mean() + 1e-20))
 
-    weighted = values * gas
     total = np.einsum("vyx,vyx->yx", gas, known) + 1e-6
-    loudness = np.einsum("vyx,vyx->yx", weighted, values) / total
+    loudness = np.einsum("vyx,vyx,vyx->yx", gas, values, values) / total
     values /= np.maximum(loudness / (LOUD_SPECTRUM * np.median(loudness[loudness > 0])), 1)
     values *= np.minimum(gas / (1.7 * _least_gas(noise_k / bright_k)), 1)
-    return Whitened(values, gas, whitening, weighted.sum(0) / total < ABSORBED, bright_k, noise_k)
+    return Whitened(values, gas, whitening, bright_k, noise_k)
 
 
 def taper(kv: Array, k: Array) -> Array:

@@ -1,5 +1,6 @@
 """What a detector is given to work with, and what it hands back."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -9,7 +10,10 @@ from typing import TypeVar
 from hishells_tui.cube.voxels import Voxels, allocate
 from hishells_tui.detect.arrays import Columns, Shape
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Workspace:
     def map(self, stage: str, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """The results in order. Only a few are ever waiting, so memory does not grow with their number."""
         self.progress(stage, 0)
-        pool = ThreadPoolExecutor(self.threads)
+        pool: ThreadPoolExecutor = ThreadPoolExecutor(self.threads, initializer=lambda: setattr(_thread, "pool", pool))
         try:
             ahead = 2 * self.threads
             futures = [pool.submit(work, item) for item in items[:ahead]]
@@ -36,6 +40,16 @@ class Workspace:
                 yield result
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def with_idle_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """A plain loop, in which the idle threads of a `Workspace.map` that this is called from take part."""
+    pool: ThreadPoolExecutor | None = getattr(_thread, "pool", None)
+    if not pool:
+        return [work(item) for item in items]
+    futures = [pool.submit(work, item) for item in items]
+    own = {i: work(items[i]) for i in reversed(range(len(items))) if futures[i].cancel()}
+    return [own[i] if i in own else future.result() for i, future in enumerate(futures)]
 
 
 @dataclass(frozen=True)

@@ -3,58 +3,60 @@
 import numpy as np
 from numpy.random import Generator
 
+from hishells_tui.cube.voxels import Voxels
 from hishells_tui.detect.arrays import Array, Columns, concatenate, select
-from hishells_tui.detect.search import pyramid, search
+from hishells_tui.detect.pyramid import pyramid
+from hishells_tui.detect.search import search
 from hishells_tui.detect.settings import MultiscaleSettings
 from hishells_tui.detect.workspace import Workspace
-from hishells_tui.learn.labels import FOUND, as_columns, offsets, size_ratios
-from hishells_tui.learn.skies import training_sky
-from hishells_tui.learn.turbulence import CHANNEL_KMS
+from hishells_tui.learn.labels import FOUND, offsets, size_ratios
 
 WELL_PLACED, WELL_SIZED = 0.4, 1.35  # the offset and ratio of radii within which a peak stands for its shell
-PLAIN = 5.5  # most peaks are weaker than this significance, and nearly all of those are false
-PLAIN_KEPT = 0.2  # so only this share of them is kept, with more weight
+PLAIN = 6.0  # most peaks are weaker than this significance, and nearly all of those are false
+PLAIN_KEPT = 0.25  # so only this share of them is kept, with more weight
+KEPT = ("features", "reversed_features", "channel", "y", "x")
 
 
-def peaks_of(cube: Array, channel_kms: float = CHANNEL_KMS) -> Columns:
-    settings, work = MultiscaleSettings(), Workspace()
-    return concatenate(search(pyramid(cube, channel_kms, settings, work), cube.shape, settings, work))
+class Peaks:
+    """The measured peaks of a cube, as examples of shells or of other things."""
+
+    def __init__(self, rng: Generator, voxels: Voxels, channel_kms: float, work: Workspace) -> None:
+        settings, self._rng = MultiscaleSettings(), rng
+        self._peaks = concatenate(search(pyramid(voxels, channel_kms, settings, work), voxels.shape, settings, work))
+
+    def at(self, shells: Columns) -> Columns:
+        """The peaks that stand for these shells, with what each one's fit missed."""
+        if not self._peaks or not len(shells["x"]):
+            return {}
+        wrong_size = np.log(size_ratios(self._peaks, shells)) / np.log(WELL_SIZED) * shells.get("is_sized", True)
+        misfit = np.maximum(offsets(self._peaks, shells) / WELL_PLACED, wrong_size)
+        rows = misfit.min(1) < 1
+        return self._examples(rows, 1) | {
+            "misses": _misses(select(self._peaks, rows), select(shells, misfit.argmin(1)[rows]))
+        }
+
+    def elsewhere(self, shells: Columns) -> Columns:
+        """Peaks that are plainly none of these shells."""
+        if not self._peaks:
+            return {}
+        doubtful = ((offsets(self._peaks, shells) < FOUND) & (size_ratios(self._peaks, shells) < 1.7)).any(1)
+        chance = np.where(self._peaks["significance"] > PLAIN, 1, PLAIN_KEPT)
+        rows = ~doubtful & (self._rng.random(len(chance)) < chance)
+        return self._examples(rows, 1 / chance[rows]) | {"misses": np.zeros((rows.sum(), 5), np.float32)}
+
+    def _examples(self, rows: Array, weight: Array | float) -> Columns:
+        return {name: self._peaks[name][rows] for name in KEPT} | {"weight": weight * np.ones(rows.sum())}
 
 
-def label(peaks: Columns, truth: Columns) -> Columns:
-    """The features of the peaks that are plainly one of these shells or plainly none, with the errors of their fits."""
-    if not peaks:
-        return {}
-    far = {"y": -1e9, "x": -1e9}  # so that every peak has a nearest shell
-    truth = {name: np.append(column, far.get(name, 1.0)) for name, column in truth.items()}
-    apart, ratio = offsets(peaks, truth), size_ratios(peaks, truth)
-    misfit = np.maximum(apart / WELL_PLACED, np.log(ratio) / np.log(WELL_SIZED))
-    is_shell, doubtful = misfit.min(1) < 1, ((apart < FOUND) & (ratio < 1.7)).any(1)
-
-    shell, radius, v_exp = select(truth, misfit.argmin(1)), peaks["radius_px"], peaks["v_exp_channels"]
-    ellipticity = -np.log(shell["axis_ratio"]) / 2 * np.exp(2j * shell["angle_rad"])
+def _misses(peaks: Columns, shells: Columns) -> Array:
+    """In the order of the doubter's outputs."""
+    radius, v_exp = peaks["radius_px"], peaks["v_exp_channels"]
+    ellipticity = -np.log(shells.get("axis_ratio", 1)) / 2 * np.exp(2j * shells.get("angle_rad", 0))
     misses = [
-        np.log(shell["radius_px"] / radius),
-        np.log(shell["v_exp_channels"] / v_exp),
-        (shell["channel"] - peaks["channel"]) / v_exp,
-        np.hypot(shell["y"] - peaks["y"], shell["x"] - peaks["x"]) / radius,
+        np.log(shells["radius_px"] / radius),
+        np.log(shells["v_exp_channels"] / v_exp),
+        (shells["channel"] - peaks["channel"]) / v_exp,
+        np.hypot(shells["y"] - peaks["y"], shells["x"] - peaks["x"]) / radius,
         abs(ellipticity - peaks["stretch"] - 1j * peaks["shear"]),
     ]
-    examples = {name: peaks[name] for name in ("features", "reversed_features", "significance")}
-    examples |= {"is_shell": is_shell, "misses": np.array(misses, np.float32).T, "weight": np.ones(len(radius))}
-    return select(examples, is_shell | ~doubtful)
-
-
-def thinned(rng: Generator, examples: Columns) -> Columns:
-    if not examples:
-        return {}
-    chance = np.where(examples["is_shell"] | (examples["significance"] > PLAIN), 1, PLAIN_KEPT)
-    return select(examples | {"weight": examples["weight"] / chance}, rng.random(len(chance)) < chance)
-
-
-def simulated_examples(seed: int, number: int, kind: str) -> Columns:
-    """Those of one sky. The same arguments give the same examples."""
-    rng = np.random.default_rng([seed, number])
-    sky = training_sky(rng, kind)
-    examples = thinned(rng, label(peaks_of(sky.brightness_k), as_columns(sky.shells)))
-    return examples and examples | {"sky": np.full(len(examples["weight"]), number)}
+    return np.array(misses, np.float32).T

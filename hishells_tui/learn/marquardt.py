@@ -10,8 +10,8 @@ from hishells_tui.detect.arrays import Array, Columns, select
 from hishells_tui.detect.committee import INPUT_SCALE_K, WEIGHTS, Committee, activations, extremes, layers_of, output
 
 MEMBERS = 4
-STEPS = 4  # of the solver between looks at the validation set
-PATIENCE = 3  # looks without a better error
+STEPS = 8  # of the solver between looks at the validation set
+PATIENCE, MOST_LOOKS = 3, 25  # looks without a better error, and in all
 DECAY = 0.3  # each weight times this counts as one more error, which keeps the units from saturating
 
 
@@ -36,11 +36,15 @@ def _train_network(rng: Generator, taught: Columns, validation: Columns) -> Arra
     def derivatives(weights: Array) -> Array:
         return np.vstack([root[:, None] * jacobian(weights, segments_k), DECAY * np.eye(WEIGHTS)])
 
-    history, weights = [], rng.normal(0, 0.3, WEIGHTS)
-    while len(history) < 25 and (not history or len(history) - np.argmin([error for error, _ in history]) <= PATIENCE):
-        weights = least_squares(errors, weights, derivatives, method="lm", x_scale=1, max_nfev=2 * STEPS).x
-        history.append((np.mean((output(weights, validation["segment_k"].T) - validation["is_shell"]) ** 2), weights))
-    return min(history, key=lambda step: step[0])[1]
+    best = weights = rng.normal(0, 0.3, WEIGHTS)
+    least_error, worse = np.inf, 0
+    for _ in range(MOST_LOOKS):
+        weights = least_squares(errors, weights, derivatives, method="lm", x_scale=1, max_nfev=STEPS).x
+        error = np.mean((output(weights, validation["segment_k"].T) - validation["is_shell"]) ** 2)
+        best, least_error, worse = (weights, error, 0) if error < least_error else (best, least_error, worse + 1)
+        if worse == PATIENCE:
+            break
+    return best
 
 
 def train_committee(

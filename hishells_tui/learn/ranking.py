@@ -13,7 +13,7 @@ from hishells_tui.detect.network import Network
 from hishells_tui.detect.ranker import REVERSAL, Ranker
 
 JUDGES = 4
-HIDDEN = (96, 32)
+HIDDEN = (128, 32)
 # Learning rates by epoch. A falling rate ends steadier than stopping early does.
 SCHEDULE = (1e-3,) * 8 + (3e-4,) * 3 + (1e-4,) * 2
 INPUT_NOISE = 0.3  # in σ of each feature: keeps a judge from leaning on any one simulator's fine print

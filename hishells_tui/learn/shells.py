@@ -1,5 +1,6 @@
 """Shells to put into a cube: painted on any cube, or blown in three-dimensional gas."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.random import Generator
 from scipy import ndimage
 from scipy.special import expit
 
+from hishells_tui.cube.voxels import Voxels
 from hishells_tui.detect.arrays import Array, Box, Shape, box_around
 from hishells_tui.learn.turbulence import Gas, deposit, log_uniform
 
@@ -43,7 +45,7 @@ def _waves(rng: Generator, direction: list[Array], wavenumber: float) -> Array:
     """A random smooth pattern of unit variance over the sphere."""
     waves = rng.normal(0, wavenumber, (6, 3)).tolist()
     phases = [sum(k * d for k, d in zip(wave, direction, strict=True)) + rng.uniform(0, 6.3) for wave in waves]
-    return sum(np.cos(phase) for phase in phases) / 3**0.5
+    return np.asarray(sum(np.cos(phase) for phase in phases)) / 3**0.5
 
 
 def _wall_pattern(rng: Generator, direction: list[Array]) -> Array:
@@ -57,7 +59,7 @@ def _wall_pattern(rng: Generator, direction: list[Array]) -> Array:
     return pattern
 
 
-def paint(rng: Generator, cube: Array, shell: Shell) -> None:
+def paint(rng: Generator, cube: Voxels, shell: Shell) -> None:
     """Carve a cavity out of the cube and raise a wall around it, in place. Blanks stay blank."""
     box = shell.box(cube.shape)
     part = cube[box]
@@ -69,14 +71,14 @@ def paint(rng: Generator, cube: Array, shell: Shell) -> None:
     distance = np.hypot(along, across) + 1e-6
     direction = [along / distance, minor / distance, major / distance]
     wobble = 1 + rng.uniform(0, 0.08) * _waves(rng, direction, 1.7)
-    thickness, line_width = max(log_uniform(rng, 0.05, 0.2), 0.45 / shell.radius_px), rng.uniform(0.5, 1.8)
+    thickness, line_width = max(log_uniform(rng, 0.04, 0.26), 0.45 / shell.radius_px), rng.uniform(0.2, 2.2)
 
-    inside = expit((1 - thickness * rng.uniform(0, 1.2) - distance * wobble) / (0.5 * thickness))
+    inside = expit((1 - thickness * rng.uniform(0, 1.7) - distance * wobble) / (0.5 * thickness))
     wall = np.exp(-0.5 * ((distance * wobble - 1) / thickness) ** 2) * _wall_pattern(rng, direction)
-    if rng.random() < 0.35:  # the swept gas had its own spread of velocities, whatever the wall's speed
+    if rng.random() < 0.55:  # the swept gas had its own spread of velocities, whatever the wall's speed
         chord = np.sqrt(np.clip(1 - (across * wobble) ** 2, 0, 1))
-        inside = chord * np.exp(-0.5 * (along / rng.uniform(0.4, 0.8)) ** 2)
-    wall *= 1 + rng.uniform(-0.7, 0.2) * direction[0] ** 2  # caps are often fainter than the ring
+        inside = chord * np.exp(-0.5 * (dv / min(log_uniform(rng, 1.2, 5), 0.8 * shell.v_exp_channels)) ** 2)
+    wall *= 1 + rng.uniform(-0.6, 0.7) * direction[0] ** 2  # the caps need not be as bright as the ring
     if rng.random() < 0.08:  # stalled: a ring without caps
         wall *= 1 - direction[0] ** 2
     inside, wall = (ndimage.gaussian_filter1d(a, line_width, axis=0) for a in (inside, wall))
@@ -84,8 +86,9 @@ def paint(rng: Generator, cube: Array, shell: Shell) -> None:
 
     gas = np.nan_to_num(part)
     ambient = max(float((gas * inside).sum() / inside.sum().clip(1e-6)), 0)
+    strength = log_uniform(rng, 0.17, 1.6) if rng.random() < 0.92 else log_uniform(rng, 1.6, 5)
     swept = ambient + rng.choice([0, rng.random(), 1], p=[0.5, 0.25, 0.25]) * (gas - ambient)
-    part += (shell.contrast * (log_uniform(rng, 0.25, 1.6) * swept * wall - gas * inside)).astype(np.float32)
+    cube[box] = part + (shell.contrast * (strength * swept * wall - gas * inside)).astype(np.float32)
 
 
 def blow(rng: Generator, cube: Array, gas: Gas, shell: Shell) -> None:
@@ -131,11 +134,14 @@ class Population:
     contrast: tuple[float, float] = (0.2, 0.9)
 
 
-def place(rng: Generator, cube: Array, count: int, population: Population, apart: float) -> list[Shell]:
-    """Up to `count` shells, centred where there is gas, and no closer than `apart` (see `Shell.apart`)."""
+def place(
+    rng: Generator, cube: Voxels, count: int, population: Population, apart: float, known: Sequence[Shell] = ()
+) -> list[Shell]:
+    """Up to `count` shells, centred where there is gas, and no closer than `apart` to each other or the known."""
     step = max(1, min(cube.shape[1:]) // 32)
-    gas = ndimage.uniform_filter(np.nan_to_num(cube[:, ::step, ::step]), 5)
-    places = np.argwhere((gas > 0.2 * np.percentile(gas, 99)) & np.isfinite(cube[:, ::step, ::step]))
+    sample = cube[:, ::step, ::step]
+    gas = ndimage.uniform_filter(np.nan_to_num(sample), 5)
+    places = np.argwhere((gas > 0.2 * np.percentile(gas, 99)) & np.isfinite(sample))
     shells: list[Shell] = []
     for _ in range(count if len(places) else 0):
         size = log_uniform(rng, *population.radius_px), rng.uniform(*population.v_exp_channels)
@@ -143,7 +149,9 @@ def place(rng: Generator, cube: Array, count: int, population: Population, apart
         for spot in rng.choice(places, 30):  # the size is kept between tries, or large shells would be too rare
             channel, y, x = np.minimum((spot + rng.random(3)) * (1, step, step), np.subtract(cube.shape, 1)).tolist()
             shell = Shell(channel, y, x, *size, *form)
-            if all(shell.apart(other) > apart for other in shells):
+            cut = min(y, x, cube.shape[1] - y, cube.shape[2] - x) < shell.radius_px
+            # Crowding would push shells to the edges, where there is more room.
+            if not (cut and rng.random() < 0.75) and all(shell.apart(other) > apart for other in (*known, *shells)):
                 shells.append(shell)
                 break
     return shells

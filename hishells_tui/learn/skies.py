@@ -7,13 +7,13 @@ from numpy.random import Generator
 from scipy import ndimage
 from scipy.special import expit
 
-from hishells_tui.detect.arrays import Array, Shape, box_around
+from hishells_tui.detect.arrays import Array, Blur, Shape, box_around
 from hishells_tui.learn import turbulence
 from hishells_tui.learn.shells import Population, Shell, blow, paint, place
 from hishells_tui.learn.turbulence import fractal, log_uniform
 
-PAINTED = {"cascade": turbulence.cascade, "clouds": turbulence.clouds, "filaments": turbulence.filaments}
-KINDS = (*PAINTED, "blown")
+KINDS = ("cascade", "clouds", "filaments", "blown")  # each but the last is the function of that name in `turbulence`
+GALAXIES = 0.2  # the share of training skies that are a galaxy instead
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,10 @@ def simulate_sky(
 ) -> Sky:
     """One observation of a sky of that kind. Turbulence, opacity, beam and noise differ from one call to the next."""
     gas = turbulence.turbulent_gas(rng, shape) if kind == "blown" else None
-    cube = turbulence.emission(gas, shape) if gas else PAINTED[kind](rng, shape)
-    peak = float(np.percentile(cube[:, ::4, ::4], 99))
+    cube = turbulence.emission(gas, shape) if gas else getattr(turbulence, kind)(rng, shape)
+    if not gas and rng.random() < 0.12:  # separate clouds with empty sky between them, as at high velocities
+        cube *= expit((fractal(rng, shape, 4.6, (0.6, 1, 1)) - rng.uniform(0, 1)) / rng.uniform(0.25, 0.6))
+    peak = float(max(np.percentile(cube[:, ::4, ::4], 99), cube.max() / 10, 1e-9))
     truth = place(rng, cube, shells, population, apart)
     for shell in truth:
         if gas and rng.random() < 0.7:
@@ -39,12 +41,17 @@ def simulate_sky(
     cube = -np.expm1(cube * (-depth / peak)) * float(rng.uniform(60, 125) / -np.expm1(-depth))
     _absorb_in_cold_clouds(rng, cube)
     _absorb_radio_sources(rng, cube)
+    if rng.random() < (0.7 if kind == "galaxy" else 0.08):  # an interferometer misses the large scales
+        large = Blur(cube.shape, 0.3, shape[1] / rng.uniform(5, 12))
+        cube -= rng.uniform(0.3, 1) * large.up(large.down(cube))
     return Sky(_observe(rng, cube), truth)
 
 
 def training_sky(rng: Generator, kind: str) -> Sky:
     """A sky of a random size, from a small field to half a mosaic, crowded with shells or without any."""
-    side = round(log_uniform(rng, 20, 100)) if rng.random() < 0.2 else int(rng.choice([128, 160, 192]))
+    if rng.random() < GALAXIES:
+        return simulate_sky(rng, "galaxy", (112, *[round(log_uniform(rng, 32, 80))] * 2), 0, Population())
+    side = round(log_uniform(rng, 16, 100)) if rng.random() < 0.25 else int(rng.choice([128, 160, 192]))
     channels = int(rng.choice([64, 80, 96]))
     shells = 0 if rng.random() < 0.08 else rng.poisson(1 + channels * side**2 * rng.uniform(4e-6, 14e-6))
     return simulate_sky(rng, kind, (channels, side, side), shells, Population(radius_px=(3.5, max(6, side / 4.5))))
@@ -69,12 +76,12 @@ def _absorb_in_cold_clouds(rng: Generator, cube: Array) -> None:
 
 def _absorb_radio_sources(rng: Generator, cube: Array) -> None:
     """With the continuum taken off, the gas in front of a radio source leaves a pit through many channels."""
-    for _ in range(rng.poisson(rng.uniform(0, 6e-4) * cube[0].size)):
-        width = rng.uniform(0.4, 1) if rng.random() < 0.8 else log_uniform(rng, 1, 6)
+    for _ in range(rng.poisson(rng.uniform(0, 1e-3) * cube[0].size)):
+        width = rng.uniform(0.4, 1.3) if rng.random() < 0.8 else log_uniform(rng, 1, 6)
         centre = rng.random(3) * cube.shape
         box = box_around(centre, (len(cube), 4 * width, 4 * width), cube.shape)
         dy, dx = np.ix_(*(np.arange(s.start, s.stop) - c for s, c in zip(box[1:], centre[1:], strict=True)))
-        source_k = log_uniform(rng, 20, 600) / max(width, 1) * np.exp(-0.5 * (dy**2 + dx**2) / width**2)
+        source_k = log_uniform(rng, 10, 600) / max(width, 1) * np.exp(-0.5 * (dy**2 + dx**2) / width**2)
         cold = np.exp(rng.uniform(0, 1) * fractal(rng, (len(cube),), 1))[:, None, None]
         cube[box] += source_k * np.expm1(-cube[box].clip(0) / 100 * cold)
 

@@ -42,7 +42,7 @@ def _arms(rng: Generator, shape: Shape) -> Array:
 
 def _broadened(rng: Generator, cube: Array) -> Array:
     """Cold gas with narrow lines, and some share of warm gas with wide ones."""
-    cold = ndimage.gaussian_filter1d(cube, rng.uniform(0.4, 1.8), axis=0)
+    cold = ndimage.gaussian_filter1d(cube, log_uniform(rng, 0.5, 3), axis=0)
     warm = ndimage.uniform_filter1d(ndimage.uniform_filter1d(cold, 9, axis=0), 9, axis=0)
     return cold + rng.uniform(0, 0.6) * (warm - cold)
 
@@ -50,7 +50,7 @@ def _broadened(rng: Generator, cube: Array) -> Array:
 def cascade(rng: Generator, shape: Shape) -> Array:
     """A log-normal cascade in position and velocity at once."""
     field = fractal(rng, shape, rng.uniform(3.0, 4.6), (log_uniform(rng, 0.15, 1.2), 1, rng.uniform(0.8, 1.3)))
-    return _broadened(rng, _arms(rng, shape) * np.exp(rng.uniform(0.15, 0.8) * field))
+    return _broadened(rng, _arms(rng, shape) * np.exp(rng.uniform(0.08, 0.8) * field))
 
 
 def filaments(rng: Generator, shape: Shape) -> Array:
@@ -76,6 +76,33 @@ def clouds(rng: Generator, shape: Shape) -> Array:
     return cube
 
 
+def galaxy(rng: Generator, shape: Shape) -> Array:
+    """A rotating disc too distant to show a hole. Its channel maps are arcs and rings, and none is a shell."""
+    y, x = np.ix_(*(np.arange(n, dtype=np.float32) - n * rng.uniform(0.3, 0.7) for n in shape[1:]))
+    sky = (x + 1j * y) * np.exp(1j * rng.uniform(0, 2 * np.pi)) / (shape[1] * rng.uniform(0.2, 0.6))
+    disc = sky.real + 1j * sky.imag / rng.uniform(0.35, 0.95)
+    radius, azimuth = abs(disc) + 1e-3, np.angle(disc)
+    arms = rng.uniform(0, 0.9) * np.cos(rng.integers(2, 5) * azimuth + rng.uniform(3, 8) * np.log(radius))
+    column = np.exp(
+        arms + rng.uniform(0.1, 0.8) * fractal(rng, shape[1:], rng.uniform(1.5, 3)) - radius ** rng.uniform(1.5, 5)
+    )
+    column *= 1 - rng.random() * np.exp(-((radius / rng.uniform(0.1, 0.4)) ** 2))
+    speed = rng.uniform(20, 80)  # in channels
+    curve = np.tanh(radius / rng.uniform(0.05, 0.4)) * (
+        1 - rng.uniform(-0.1, 0.4) * radius
+    )  # one that falls closes rings
+    centre = speed * curve * np.cos(azimuth + rng.normal(0, 0.2) * radius) + rng.uniform(0.5, 4) * fractal(
+        rng, shape[1:], 3
+    )
+    centre += shape[0] * rng.uniform(0.6, 0.9) - speed
+    width = np.hypot(rng.uniform(2.5, 7), rng.uniform(0.3, 0.8) * np.hypot(*np.gradient(centre)))  # the beam adds to it
+    channels = np.arange(shape[0])[:, None, None]
+    cube = column / width * np.exp(-0.5 * ((channels - centre) / width) ** 2)
+    milky_way = np.exp(-0.5 * ((channels - shape[0] * rng.uniform(0.3, 1)) / rng.uniform(3, 12)) ** 2)
+    cube += cube.max() * log_uniform(rng, 0.01, 0.2) * milky_way * np.exp(0.5 * fractal(rng, shape, 3.8, (0.5, 1, 1)))
+    return cube.astype(np.float32)
+
+
 @dataclass(frozen=True)
 class Gas:
     """Gas in three dimensions, [depth, y, x]: how much is in each cell, and the channel of its velocity."""
@@ -92,7 +119,7 @@ def turbulent_gas(rng: Generator, shape: Shape) -> Gas:
     arms = _arms(rng, box)
     rotation = np.linspace(0.08 * shape[0], 0.92 * shape[0], box[0], dtype=np.float32)[:, None, None]
     motions = rng.uniform(1.5, 5) * fractal(rng, box, rng.uniform(3.4, 4), stretch)
-    return Gas(density * (arms + 0.1), rotation + motions, rng.uniform(0.7, 2))
+    return Gas(density * (arms + 0.1), rotation + motions, log_uniform(rng, 0.7, 3))
 
 
 def deposit(mass: Array, channel: Array, pixel: Array, shape: Shape) -> Array:

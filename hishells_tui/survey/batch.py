@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import as_completed
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -35,7 +36,7 @@ def run_survey(
     with cluster(scheduler) if scheduler else processes(count) as executor:
         futures = {executor.submit(run_cube, catalog, path.absolute(), recipe, share): path for path in waiting}
         for future in as_completed(futures):
-            yield _outcome(futures[future], future.result)
+            yield replace(_outcome(futures[future], future.result), path=futures[future])
 
 
 def _outcome(path: Path, run: Callable[[], Outcome]) -> Outcome:

@@ -4,8 +4,6 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 
-import numpy as np
-
 from hishells_tui.catalog import Catalog
 from hishells_tui.catalog.rows import Row
 from hishells_tui.cube.cutout import Cutout, cut_out
@@ -37,18 +35,10 @@ class Fate:
     candidate: Row | None = None  # with its `rank` in the run
 
 
-def covers(grid: Grid, l_deg: float, b_deg: float, v_lsr_kms: float | None) -> bool:
-    x, y = grid.to_pixel(l_deg, b_deg)
-    place = np.array([0 if v_lsr_kms is None else grid.channel(v_lsr_kms), y, x])
-    return bool(((place >= -0.5) & (place <= np.subtract(grid.shape, 0.5))).all())
-
-
 def look_at(catalog: Catalog, l_deg: float, b_deg: float, v_lsr_kms: float) -> Place:
-    runs = catalog.rows("FROM runs ORDER BY finished_at DESC")
+    runs: list[Row] = catalog.rows("FROM runs ORDER BY finished_at DESC")
     runs = [
-        run
-        for run in runs
-        if abs(b_deg) <= 90 and covers(Grid.from_header(run["grid_header"]), l_deg, b_deg, v_lsr_kms)
+        run for run in runs if abs(b_deg) <= 90 and Grid.from_header(run["grid_header"]).holds(l_deg, b_deg, v_lsr_kms)
     ]
     if not runs:
         raise UserError(

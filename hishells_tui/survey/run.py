@@ -82,6 +82,7 @@ def run_cube(catalog: Catalog, path: Path, recipe: Recipe, allowance: Allowance)
             | {"version": __version__, "started_at": started_at, "finished_at": datetime.now(UTC)}
             | {"pixel_arcmin": grid.pixel_arcmin, "channel_kms": grid.channel_kms, "beam_arcmin": grid.beam_arcmin}
             | {"grid_header": grid.header_text(), "notes": "\n".join(notes) or None}
+            | {"sky_fraction": _sky_fraction(voxels)}
             | grid.footprint(),
         )
         job.publish_run(run_id)
@@ -95,6 +96,13 @@ def _cutouts(voxels: Voxels, grid: Grid, candidates: Columns, first: int) -> dic
     return {"candidate_id": candidates["candidate_id"][rows]} | {
         name: [row[name] for row in packed] for name in packed[0]
     }
+
+
+def _sky_fraction(voxels: Voxels) -> float:
+    channels, rows, columns = (
+        slice(None, None, 1 + n // most) for n, most in zip(voxels.shape, (8, 256, 256), strict=True)
+    )
+    return float(np.isfinite(voxels[channels, rows, columns]).any(0).mean())
 
 
 def _stage_rows(found: Detection) -> dict:

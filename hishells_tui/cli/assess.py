@@ -1,0 +1,89 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hishells_tui.cli import options, working
+from hishells_tui.errors import UserError
+from hishells_tui.ranges import Range, parse_range
+
+if TYPE_CHECKING:
+    from hishells_tui.survey.machine import Allowance
+
+
+def _range_option(flag: str, name: str, limits: Range, text: str) -> Any:
+    def parse(context: click.Context, parameter: click.Parameter, given: str | None) -> Range | None:
+        ends = parse_range(given) if given else None
+        if ends and not limits[0] <= ends[0] <= ends[1] <= limits[1]:
+            raise UserError(f"{flag} needs both its ends, between {limits[0]:g} and {limits[1]:g}.")
+        return ends
+
+    return click.option(flag, name, metavar="A:B", callback=parse, help=text)
+
+
+@click.command()
+@click.argument("runs", metavar="[RUN]...", nargs=-1)
+@click.option("--known", metavar="LIST", help="Instead, say what became of each shell of this list.")
+@click.option(
+    "--injections", type=click.IntRange(1, 10**5), default=100, show_default=True, help="Into each run's cube."
+)
+@_range_option(
+    "--radius", "radius_arcmin", (0.01, 5400), "Of the injected shells, in arcmin.  [default: 4 to 32 pixels]"
+)
+@_range_option("--v-exp", "v_exp_kms", (1, 100), "Their expansion velocity, in km/s.  [default: 6:16]")
+@_range_option("--contrast", "contrast", (0, 1), "The share of the gas that they lack.  [default: 0.25:0.9]")
+@click.option(
+    "--score", type=click.FloatRange(0, 1), default=0.5, show_default=True, help="At which a shell counts as found."
+)
+@working.seed_option
+@working.machine_options
+@options.format_option
+@options.catalog_option
+def assess(
+    runs: tuple[str, ...],
+    known: str | None,
+    injections: int,
+    score: float,
+    seed: int,
+    allowance: "Allowance",
+    format: str,
+    catalog: Path,
+    **ranges: Range | None,
+) -> None:
+    """Measure completeness and reliability on a run's own cube.
+
+    RUN is the start of a run's id, or its cube; with none, all runs are assessed. The results are kept in the views
+    `injections` and `reliability`, and the same command again does only what is missing.
+
+    \b
+    Example:
+      hishells assess cube.fits --injections 200
+      hishells assess --known daigle2003
+    """
+    from hishells_tui.catalog import Catalog
+    from hishells_tui.survey import trust
+    from hishells_tui.survey.assess import Injections, assess_runs
+
+    opened = Catalog(catalog, allowance.jobs).require()
+    chosen = working.chosen_runs(opened, runs)
+    if known:
+        rows = trust.known_rows(opened, chosen, known)
+        options.print_rows(rows, format)
+        inside, found = ({row["known"] for row in rows if wanted or row["found"]} for wanted in (True, False))
+        options.note(f"Of the {len(inside)} objects of {known} in the searched sky, {len(found)} were found.")
+        return
+
+    wanted = Injections(injections, seed=seed, **{name: ends for name, ends in ranges.items() if ends})
+    with working.progress_line(opened):
+        failures = assess_runs(opened, chosen, wanted, allowance)
+    for method in dict.fromkeys(run["method"] for run in chosen):
+        ids = [run["run_id"] for run in chosen if run["method"] == method and run["run_id"] not in failures]
+        if ids and format == "table":
+            click.echo(f"Completeness of {method} at a score of {score:g}\n")
+            options.print_rows(trust.completeness_rows(opened, ids, score), format)
+            click.echo(f"\nReliability of {method}\n")
+            options.print_rows(trust.reliability_rows(opened, ids), format)
+    if format != "table" and (ids := [run["run_id"] for run in chosen if run["run_id"] not in failures]):
+        options.print_rows(trust.completeness_rows(opened, ids, score), format)
+    if failures:
+        raise UserError("\n".join(failures.values()))

@@ -1,0 +1,110 @@
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from hishells_tui import open_catalog
+from hishells_tui.cli import options
+from hishells_tui.errors import UserError
+from hishells_tui.ranges import parse_range
+
+if TYPE_CHECKING:
+    from hishells_tui.catalog import ShellFilter
+    from hishells_tui.catalog.rows import Row
+    from hishells_tui.survey.population import Census
+
+TITLES = {"radius_pc": "Radius (pc)", "v_exp_kms": "Expansion velocity (km/s)", "age_myr": "Age (Myr)"}
+
+
+@click.command()
+@click.option("--distance", metavar="A:B", help="In kpc.  [default: a factor of two about the median]")
+@click.option(
+    "--radius-pc", metavar="A:B", help="[default: the radii whose completeness is known at all those distances]"
+)
+@options.filter_options
+@click.option("--figure", type=click.Path(dir_okay=False, path_type=Path), help="Draw them in this PDF, PNG or SVG.")
+@click.option("--overwrite", is_flag=True, help="Replace a figure that exists.")
+@options.format_option
+@options.catalog_option
+def population(
+    distance: str | None,
+    radius_pc: str | None,
+    where: "ShellFilter",
+    figure: Path | None,
+    overwrite: bool,
+    format: str,
+    catalog: Path,
+) -> None:
+    """Sizes, speeds and ages of the shells, and the porosity Q.
+
+    Counts the shells with a score of at least 0.5, unless --score says otherwise, and none that was judged false.
+    Once the runs are assessed, figures are also corrected for completeness and reliability.
+
+    \b
+    Example:
+      hishells population --distance 2:5 --radius-pc 7:20
+    """
+    from hishells_tui.export.files import check_free, writing
+    from hishells_tui.survey.population import take_census
+
+    if figure and figure.suffix.lower() not in (".pdf", ".png", ".svg"):
+        raise UserError(f"{figure}: a figure's name ends in .pdf, .png or .svg.")
+    if figure and not find_spec("matplotlib"):
+        raise UserError("Figures need matplotlib. Install hishells with its `figures` extra.")
+    check_free([figure] if figure else [], overwrite)
+    distances, radii = (parse_range(text) if text else None for text in (distance, radius_pc))
+    opened = open_catalog(catalog)
+    census = take_census(opened, where, distances, radii)
+
+    sample = "Shells of {:.3g} to {:.3g} pc, at {:.3g} to {:.3g} kpc, with a score of at least {:g}".format(
+        *census.radius_pc, *census.distance_kpc, census.score[0]
+    )
+    if format == "table":
+        click.echo("\n".join([f"{sample}, in {census.volume_kpc3:.3g} kpc^3.", *_plots(census), *_summary(census)]))
+    else:
+        options.note(f"{sample}, in {census.volume_kpc3:.3g} kpc^3.")
+        options.print_rows(census.rows, format)
+    if census.uncorrected_because:
+        options.note(f"Not corrected. {census.uncorrected_because}")
+    if figure:
+        from hishells_tui.export.census import write_census_figure
+
+        with writing(figure) as file:
+            write_census_figure(file, figure.suffix.lower()[1:], census.rows, sample)
+
+
+def _figures(row: "Row") -> str:
+    corrected = "" if row["corrected"] is None else "{corrected:9.3g}  ({corrected_low:.3g} to {corrected_high:.3g})"
+    return ("{raw:8.3g}" + corrected).format_map(row)
+
+
+def _plots(census: "Census") -> list[str]:
+    from hishells_tui.render.bars import bar_lines
+
+    lines = []
+    for quantity, title in TITLES.items():
+        bins = census.of(quantity)
+        labels = ["{low:5.3g} to {high:5.3g}".format_map(row) for row in bins]
+        counts = [row["raw"] for row in bins], [row["corrected"] or 0 for row in bins]
+        lines += ["", title, *bar_lines(labels, *counts, list(map(_figures, bins)), width=24)]
+    return lines
+
+
+def _summary(census: "Census") -> list[str]:
+    from hishells_tui.physics.porosity import DAIGLE_2007_Q, OEY_CLARKE_SLOPE
+
+    names = {
+        "shells": "Shells",
+        "shells_per_kpc3": "Shells per kpc^3",
+        "porosity": "Porosity Q",
+        "slope": "Slope of dN/dR",
+    }
+    return [
+        "",
+        f"{'':16}{'found #':>9}" + ("" if census.uncorrected_because else "  corrected . (95% interval)"),
+        *(f"{name:17}{_figures(row)}" for quantity, name in names.items() for row in census.of(quantity)),
+        "",
+        f"Daigle et al. (2007) found Q = {DAIGLE_2007_Q} for radii below 40 pc in the CGPS.",
+        f"Oey and Clarke (1997) predict a slope of {OEY_CLARKE_SLOPE:g}.",
+    ]

@@ -1,0 +1,85 @@
+"""Examples from a user's own cubes: their verdicts, a list of known shells, and shells injected into the gas."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from hishells_tui.catalog import Catalog
+from hishells_tui.catalog.jobs import Job
+from hishells_tui.catalog.rows import Row
+from hishells_tui.detect.arrays import Columns, concatenate, select
+from hishells_tui.learn.injection import injected, plan_batches
+from hishells_tui.learn.labels import as_columns
+from hishells_tui.learn.simulated import FINDERS
+from hishells_tui.survey import tables
+from hishells_tui.survey.assess import Injections, likely_shells
+from hishells_tui.survey.machine import Allowance
+from hishells_tui.survey.recipe import Recipe, cube_of
+from hishells_tui.survey.run import read
+
+USUAL_SIZE = {"radius_px": 10, "v_exp_channels": 6}  # for a listed shell that has none
+SIZED = "l_deg, b_deg, v_lsr_kms, radius_arcmin, v_exp_kms"
+
+
+@dataclass(frozen=True)
+class Sources:
+    verdicts: bool = False
+    known: str | None = None  # the name of a list
+    injections: int = 0  # into each cube
+
+    def __bool__(self) -> bool:
+        return bool(self.verdicts or self.known or self.injections)
+
+    def labelled(self, catalog: Catalog) -> list[Row]:
+        """Each judged or listed shell, with `is_shell` and its `source`."""
+        return catalog.rows(
+            f"""
+            SELECT {SIZED}, verdict <> 'false' AS is_shell, 'verdicts' AS source FROM shells
+            WHERE $verdicts AND verdict IN ('shell', 'likely', 'false')
+            UNION ALL SELECT {SIZED}, true, 'known shells' FROM reference_objects
+            WHERE list = $known AND kind = 'shell' AND v_lsr_kms IS NOT NULL
+            """,
+            {"verdicts": self.verdicts, "known": self.known},
+        )
+
+
+def own_examples(
+    rng: Generator, catalog: Catalog, run: Row, method: str, sources: Sources, allowance: Allowance, job: Job
+) -> Columns:
+    """The examples of a run's cube, each with its `source` and its place on the sky."""
+    cube = cube_of(run)
+    grid, finder = cube.grid, FINDERS[method]
+    rows = [row for row in sources.labelled(catalog) if grid.holds(row["l_deg"], row["b_deg"], row["v_lsr_kms"])]
+    if not rows and not sources.injections:
+        return {}
+    voxels, work = read(cube, Recipe.of(method), allowance, job)
+    work = replace(work, progress=lambda _, fraction: job.progress(f"examples of {cube.path.name}", fraction))
+
+    def tagged(examples: Columns, source: str, is_shell: bool, weight: float = 1) -> Columns:
+        if not examples:
+            return {}
+        tags = {"source": np.full(len(examples["x"]), source), "is_shell": np.full(len(examples["x"]), is_shell)}
+        return examples | tables.on_sky(examples, grid) | tags | {"weight": weight * examples["weight"]}
+
+    shells = tables.on_grid(rows, grid)
+    shells |= {name: np.nan_to_num(shells[name], nan=usual) for name, usual in USUAL_SIZE.items()}
+    shells["is_sized"] = np.array([row["radius_arcmin"] is not None for row in rows], bool)
+    observed, parts = finder(rng, voxels, grid.channel_kms, work), []
+    for kind in sorted({(row["source"], row["is_shell"]) for row in rows}):
+        chosen = np.array([(row["source"], row["is_shell"]) == kind for row in rows])
+        parts.append(tagged(observed.at(select(shells, chosen)), *kind))
+
+    # What the run found likely may well be real, so it is no example of what a shell is not.
+    likely = likely_shells(catalog.rows("FROM candidates WHERE run_id = ?", [run["run_id"]]), grid)
+    if sources.known or sources.injections:
+        avoided = concatenate(
+            {name: part[name] for name in (*USUAL_SIZE, "channel", "y", "x")} for part in (shells, as_columns(likely))
+        )
+        parts.append(tagged(observed.elsewhere(avoided), "background", False))
+    batches = plan_batches(rng, voxels, sources.injections, Injections().population(grid), likely)
+    for batch in batches:
+        with injected(rng, voxels, batch):
+            examples = finder(rng, voxels, grid.channel_kms, work).at(as_columns(batch))
+            parts.append(tagged(examples, "injections", True, 1 / len(batches)))
+    return concatenate(parts)

@@ -1,0 +1,136 @@
+"""The census of the filtered shells: their distributions, their number by volume, and the porosity Q."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from hishells_tui.catalog import Catalog, ShellFilter
+from hishells_tui.catalog.rows import Row
+from hishells_tui.detect.arrays import Array
+from hishells_tui.errors import UserError
+from hishells_tui.physics.porosity import size_slope, sphere_kpc3
+from hishells_tui.ranges import Range
+from hishells_tui.survey import corrections
+from hishells_tui.survey.volume import searched_kpc3
+
+LEAST_SCORE = 0.5  # unless the filter has its own
+DRAWS = 400
+INTERVAL = (2.5, 97.5)
+BINS = 6
+LEAST_FOR_SLOPE = 10
+QUANTITIES = ("radius_pc", "v_exp_kms", "age_myr")
+COLUMNS = (*QUANTITIES, "run_id", "radius_arcmin", "distance_kpc", "score", "verdict")
+
+
+@dataclass(frozen=True)
+class Census:
+    score: Range
+    distance_kpc: Range
+    radius_pc: Range
+    volume_kpc3: float
+    uncorrected_because: str | None
+    # quantity, low, high, raw, corrected, corrected_low, corrected_high: counts by bin, then the whole sample's figures
+    rows: list[Row]
+
+    def of(self, quantity: str) -> list[Row]:
+        return [row for row in self.rows if row["quantity"] == quantity]
+
+
+def take_census(catalog: Catalog, where: ShellFilter, distance_kpc: Range | None, radius_pc: Range | None) -> Census:
+    score = where.score or (LEAST_SCORE, 1)
+    runs = _runs(catalog, where)
+    shells: list[Row] = catalog.page(replace(where, score=score), columns=(*COLUMNS, "seen_by"))
+    ids = {run["run_id"] for run in runs}
+    shells = [
+        s for s in shells if s["distance_kpc"] and s["verdict"] != "false" and ids & set((s["seen_by"] or "").split())
+    ]
+    if not shells:
+        raise UserError(f"No shell with a distance and a score of at least {score[0]:g} fits the filter.")
+    near, far = distance_kpc = _closed(distance_kpc, [s["distance_kpc"] for s in shells], _usual_distances(shells))
+    radius_pc = _closed(radius_pc, [s["radius_pc"] for s in shells], _usual_radii(catalog, runs, distance_kpc))
+    shells = [s for s in shells if near <= s["distance_kpc"] <= far and radius_pc[0] <= s["radius_pc"] <= radius_pc[1]]
+    volume = searched_kpc3(runs, where, distance_kpc)
+    if not shells or not volume:
+        raise UserError(f"No shell of {radius_pc[0]:g} to {radius_pc[1]:g} pc was found from {near:g} to {far:g} kpc.")
+
+    values = {name: np.array([s[name] for s in shells], float) for name in (*QUANTITIES, "radius_arcmin")}
+    try:
+        wanted_arcmin = _arcmin(radius_pc[0], far), _arcmin(radius_pc[1], near)
+        weights, reason = _weights(catalog, runs, shells, score, wanted_arcmin, values["radius_arcmin"]), None
+    except corrections.Uncorrectable as error:
+        weights, reason = np.zeros((0, len(shells))), str(error)
+    rows = _rows(values, np.vstack([np.ones(len(shells)), weights]), radius_pc, volume)
+    return Census(score, distance_kpc, radius_pc, volume, reason, rows)
+
+
+def _runs(catalog: Catalog, where: ShellFilter) -> list[Row]:
+    """The default method's, if it ran: the other's scores are on another scale."""
+    runs = catalog.find_runs(where.run) if where.run else catalog.rows("FROM runs ORDER BY finished_at")
+    return [run for run in runs if run["method"] == "multiscale"] or runs
+
+
+def _arcmin(length_pc: float, distance_kpc: float) -> float:
+    return 60 * math.degrees(length_pc / 1000 / distance_kpc)
+
+
+def _closed(given: Range | None, values: list[float], usual: Range) -> Range:
+    """An end that was left open, or at zero, is put at the furthest shell."""
+    low, high = given or (float(f"{end:.2g}") for end in usual)
+    return low if low > 0 else min(values), high if math.isfinite(high) else max(values)
+
+
+def _usual_distances(shells: list[Row]) -> Range:
+    """A factor of two, about the median: over more, few sizes of shell could be found at every distance."""
+    middle = float(np.median([shell["distance_kpc"] for shell in shells]))
+    return middle / 2**0.5, middle * 2**0.5
+
+
+def _usual_radii(catalog: Catalog, runs: list[Row], distance_kpc: Range) -> Range:
+    """Those whose completeness is known at every distance, if there are any; else all."""
+    query = "SELECT min(radius_arcmin) AS low, max(radius_arcmin) AS high FROM injections WHERE run_id IN ?"
+    [injected] = catalog.rows(query, [[run["run_id"] for run in runs]])
+    near, far = distance_kpc
+    low, high = (injected["low"] or 0) / _arcmin(1, far), (injected["high"] or 0) / _arcmin(1, near)
+    return (low, high) if low < high else (0, math.inf)
+
+
+def _weights(
+    catalog: Catalog, runs: list[Row], shells: list[Row], score: Range, wanted_arcmin: Range, radius_arcmin: Array
+) -> Array:
+    """[draw, shell]: how many real shells each stands for. The first draw is the best estimate, the rest resample."""
+    rng, injections = np.random.default_rng(0), corrections.injections_of(catalog, runs, score)
+    draws = DRAWS if len(shells) < 10**4 else DRAWS // 4
+
+    def bootstrap(count: int) -> Array:
+        return np.vstack([np.ones(count), rng.exponential(size=(draws, count))])
+
+    found = corrections.completeness(injections, wanted_arcmin, radius_arcmin, bootstrap(len(injections["found"])))
+    return bootstrap(len(shells)) * corrections.chances_of_being_real(catalog, shells, score[0]) / found
+
+
+def _rows(values: dict[str, Array], weights: Array, radius_pc: Range, volume_kpc3: float) -> list[Row]:
+    """The first row of weights is the raw sample's."""
+
+    def row(quantity: str, limits: Range, estimates: Array) -> Row:
+        corrected = [estimates[1], *np.percentile(estimates[2:], INTERVAL)] if len(estimates) > 1 else [None] * 3
+        figures = zip(
+            ("low", "high", "raw", "corrected", "corrected_low", "corrected_high"),
+            (*limits, estimates[0], *corrected),
+            strict=True,
+        )
+        return {"quantity": quantity} | {name: None if value is None else float(value) for name, value in figures}
+
+    rows = []
+    for name in QUANTITIES:
+        low, high = radius_pc if name == "radius_pc" else (0.999 * values[name].min(), 1.001 * values[name].max())
+        edges = np.geomspace(low, high, BINS + 1)
+        bins = np.searchsorted(edges[1:-1], values[name])
+        rows += [row(name, limits, weights @ (bins == number)) for number, limits in enumerate(pairwise(edges))]
+    rows.append(row("shells", radius_pc, weights.sum(1)))
+    rows.append(row("shells_per_kpc3", radius_pc, weights.sum(1) / volume_kpc3))
+    rows.append(row("porosity", radius_pc, weights @ sphere_kpc3(values["radius_pc"]) / volume_kpc3))
+    if weights.shape[1] >= LEAST_FOR_SLOPE:
+        rows.append(row("slope", radius_pc, size_slope(values["radius_pc"], weights + 1e-12, *radius_pc)))
+    return rows

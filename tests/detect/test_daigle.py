@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+
+from hishells_tui.cube.grid import Grid
+from hishells_tui.detect.blobs import find_blobs
+from hishells_tui.detect.committee import WEIGHTS, output, within
+from hishells_tui.detect.daigle import subtract_mean_spectrum
+from hishells_tui.detect.linking import link_channels
+from hishells_tui.detect.models import load_model
+from hishells_tui.detect.settings import DaigleSettings
+from hishells_tui.detect.shapes import judge_shapes, least_pixels
+from hishells_tui.detect.workspace import Workspace
+from hishells_tui.learn.perseus import perseus_arm
+from tests.detect.fields import detect, field, fitted
+
+SHELL = (32, 48, 48, 14, 6)
+COMMITTEE = load_model("daigle2003").judge
+PERSEUS = Grid.galactic((3, 61, 61), 135, 0, -40)
+Y, X = np.indices((61, 61)) - 30
+
+
+def test_the_committee_is_four_networks_of_260_weights():
+    assert COMMITTEE.networks.shape == (4, 260) == (4, WEIGHTS)
+
+
+def test_a_shell_of_10_kms_is_the_best_candidate():
+    found = detect(field(shells=[SHELL]), "daigle2003")
+    [best] = fitted(found, found.candidates["score"].max() - 1e-9)
+    np.testing.assert_allclose(best[:3], SHELL[:3], atol=SHELL[3] / 3)
+    np.testing.assert_allclose(best[3:], SHELL[3:], rtol=0.25)
+    fractions = [stage.pixels for stage in found.stages]
+    assert fractions == sorted(fractions, reverse=True)
+
+
+def test_skipping_hopeless_spectra_changes_no_score_above_the_floor():
+    segments_k = np.random.default_rng(0).normal(0, 20, (12, 20_000)).astype(np.float32)
+    mean = np.mean([output(weights, segments_k) for weights in COMMITTEE.networks], 0)
+    quick = COMMITTEE.score(segments_k, 0.8)
+    assert (mean > 0.8).any()
+    np.testing.assert_allclose(quick.clip(0.8), mean.clip(0.8), atol=1e-5)
+
+
+def test_the_limits_keep_88_percent_of_the_positive_examples():
+    assert 0.88 <= within(COMMITTEE.positive_extremes, COMMITTEE.limits(0.88)).mean() < 0.91
+
+
+def test_a_hole_of_blanks_makes_no_candidate():
+    cube = np.full((40, 61, 61), 60, np.float32)
+    cube[17:23, np.hypot(Y, X) < 12] = np.nan
+    assert not detect(cube, "daigle2003").candidates
+
+
+def test_the_mean_spectrum_does_not_depend_on_how_a_survey_was_cut():
+    cube = np.random.default_rng(0).normal(50, 10, (2, 40, 90)).astype(np.float32)
+    whole, part = (subtract_mean_spectrum(a, 21, Workspace())[0] for a in (cube, cube[:, :, 30:]))
+    np.testing.assert_allclose(whole[:, :, 40:], part[:, :, 10:], atol=1e-3)
+    assert whole[0, 20, 45] == pytest.approx(cube[0, 20, 45] - cube[0, 10:31, 35:56].mean(), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("mask", "brightness", "verdict"),
+    [
+        (np.hypot(Y, X) < 10, np.hypot(Y, X), ""),
+        (np.hypot(Y, X) < 3, np.hypot(Y, X), "size"),
+        (np.hypot(Y / 4, X / 20) < 1, np.hypot(Y, X), "eccentricity"),
+        (np.hypot(Y, X) < 10, 1.0 * X, "brightness"),
+    ],
+)
+def test_a_blob_is_rejected_by_the_test_that_it_fails(mask, brightness, verdict):
+    blobs = find_blobs(1, mask * 1.0, mask, mask).blobs
+    assert judge_shapes(blobs, brightness, PERSEUS, DaigleSettings()).tolist() == [verdict]
+
+
+@pytest.mark.parametrize(("v_kms", "pixels"), [(-20.7, 72), (-100, 36), (-3, 144), (40, 72)])
+def test_the_least_blob_is_72_pixels_at_2_kpc_and_follows_distance_between_its_bounds(v_kms, pixels):
+    grid = Grid.galactic((1, 1, 1), 135, 0, v_kms)
+    assert least_pixels(np.zeros(1), np.zeros(1), 0, grid, DaigleSettings()) == pytest.approx(pixels, rel=0.1)
+
+
+def test_blobs_link_through_nearby_channels_only():
+    blobs = {"channel": np.array([1, 1, 2, 4, 9]), "x": np.array([10, 50, 11, 12, 12]), "y": np.zeros(5)}
+    first, far, *others, late = link_channels(blobs | {"pixels": np.full(5, 80)}, 2)
+    assert others == [first, first]
+    assert len({first, far, late}) == 3
+
+
+def test_the_turbulent_arm_of_section_6_gives_no_candidate():
+    assert not detect(perseus_arm(np.random.default_rng(0))[0], "daigle2003").candidates
