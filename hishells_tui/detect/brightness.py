@@ -30,7 +30,10 @@ def measure_brightness(kelvin: Array, coverage: Array, volume: Array) -> Columns
         return mean_within(excess, covered, region) * (region * VOLUMES).sum((-2, -1)) * volume[:, None]
 
     cavity, core = CAVITIES[np.tensordot(excess[:, 0], CAVITIES, ((1, 2), (1, 2))).argmin(1), None], DISTANCE < CORE
-    ambient = np.maximum(mean_within(covered * around[:, None], covered, core), 1e-6)
+    ambients = mean_within(covered * backgrounds, covered, core)
+    ambient = np.where(
+        ambients[:, :1] > ambients[:, 1:].std(1, keepdims=True) / 2, ambients[:, :1], np.nan
+    )  # if it is gas
     values = {"missing": -total(cavity), "wall": total(~cavity & (DISTANCE < SURROUNDINGS))}
     values["contrast"] = -mean_within(excess, covered, core) / ambient
     return {name: v[:, 0] for name, v in values.items()} | {

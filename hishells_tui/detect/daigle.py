@@ -5,10 +5,11 @@ from scipy import ndimage
 
 from hishells_tui.cube.grid import Grid
 from hishells_tui.cube.voxels import Voxels
+from hishells_tui.detect.appraisal import describe_candidates
 from hishells_tui.detect.arrays import Array, concatenate, select
 from hishells_tui.detect.blobs import Patches, count_blobs, find_blobs, numbered_from
 from hishells_tui.detect.committee import SEGMENT, Committee, extremes, within
-from hishells_tui.detect.linking import describe_candidates, link_channels
+from hishells_tui.detect.linking import link_channels
 from hishells_tui.detect.settings import DaigleSettings
 from hishells_tui.detect.shapes import TESTS, judge_shapes
 from hishells_tui.detect.workspace import Detection, Stage, Workspace

@@ -9,6 +9,7 @@ from hishells_tui.detect.template import Sensitivity, model_shell
 from hishells_tui.detect.whiten import Whitened
 
 WALL = 1.25  # where it ends, in radii
+ABSORBED = 0.015  # the share of a shell's area from which absorbed sources are flagged: any large shell holds a few
 SEEN = 2.0  # the significance at which a cap counts as seen
 
 MODEL = model_shell(RADII[:, None], SPEEDS)
@@ -69,7 +70,7 @@ def measure(
         zones / strength,
         parts.std(1).reshape(-1, 2, 5) / strength,
     ]
-    absorber = _near_absorber(absorbed, shells)
+    absorber, absorbed_share = _absorbers_within(absorbed, shells)
     symmetric = [
         np.sort(by_sector, 1)[:, [0, 1, 3, 5, 6, 8, 10, 11]] / strength[:, 0],
         abs(np.fft.rfft(by_sector)[:, 1:5]) / SECTORS / strength[:, 0],
@@ -94,12 +95,12 @@ def measure(
         | {"features": features(1), "reversed_features": features(-1), "significance": significance}
         | {"ring_completeness": (ring > 0.5 * np.percentile(ring, 75, 1, keepdims=True).clip(0)).mean(1)}
         | {"approaching_cap": caps[:, 0] > SEEN, "receding_cap": caps[:, 1] > SEEN}
-        | {"near_absorber": absorber > 0, "ambient_k": ambient_k}
+        | {"near_absorber": absorbed_share > ABSORBED, "ambient_k": ambient_k}
     )
 
 
-def _near_absorber(absorbed: Array, shells: Columns) -> Array:
-    """1 for an absorbed spectrum at the centre, falling to 0 for none inside the wall."""
+def _absorbers_within(absorbed: Array, shells: Columns) -> tuple[Array, Array]:
+    """How near the centre an absorbed spectrum comes, from 0 outside the wall to 1; and the share that is absorbed."""
     y, x = np.nonzero(absorbed)
-    apart = np.hypot(y - shells["y"][:, None], x - shells["x"][:, None]) / shells["radius_px"][:, None]
-    return 1 - apart.min(1, initial=WALL) / WALL
+    apart = np.hypot(y - shells["y"][:, None], x - shells["x"][:, None]) / (WALL * shells["radius_px"][:, None])
+    return 1 - apart.min(1, initial=1), (apart < 1).sum(1) / (np.pi * (WALL * shells["radius_px"]) ** 2)

@@ -38,7 +38,7 @@ class DaigleSettings(Settings):
     threshold: float = _setting(0.8, "The least output of the committee; pixel scores above it are stored.", 0.1, 1)
     positives_kept: float = _setting(0.88, "The share of positive examples that the limits on spectra keep.", 0.1, 1)
     least_radius_pc: float = _setting(3.3, "The least radius of a blob, at its kinematic distance.", 0, 1000)
-    min_blob_px: int = _setting(36, "The least size of a blob never falls below this.", 3, 10**6)
+    min_blob_px: int = _setting(25, "The least size of a blob never falls below this.", 3, 10**6)
     max_blob_px: int = _setting(144, "The least size of a blob never rises above this.", 3, 10**6)
     no_distance_blob_px: int = _setting(72, "The least size of a blob that has no distance.", 3, 10**6)
     max_eccentricity: float = _setting(6.0, "The greatest ratio of the eigenvalues of a blob's axes.", 1, 1000)

@@ -12,7 +12,7 @@ from hishells_tui.learn.labels import offsets
 
 WINDOW_PX = 128  # the paper's test cubes
 PER_SHELL = 6
-OTHERS = 96  # from each cube: about two for each positive example of a simulated sky
+OTHERS = 56  # from each cube: about one for each positive example of a simulated sky
 
 
 class Segments:

@@ -13,7 +13,7 @@ from hishells_tui.learn.turbulence import CHANNEL_KMS
 
 FINDERS: dict[str, type[Peaks | Segments]] = {"multiscale": Peaks, "daigle2003": Segments}
 # The paper's shells: plain to the eye, and expanding at about 10 km/s.
-PLAIN_SHELLS = Population(radius_px=(5, 20), v_exp_channels=(4.2, 7), contrast=(0.5, 0.9))
+PLAIN_SHELLS = Population(radius_px=(5, 20), v_exp_channels=(4.2, 7.5), contrast=(0.4, 0.9))
 
 
 def simulated_examples(method: str, seed: int, number: int) -> Columns:

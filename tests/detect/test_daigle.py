@@ -71,7 +71,7 @@ def test_a_blob_is_rejected_by_the_test_that_it_fails(mask, brightness, verdict)
     assert judge_shapes(blobs, brightness, PERSEUS, DaigleSettings()).tolist() == [verdict]
 
 
-@pytest.mark.parametrize(("v_kms", "pixels"), [(-20.7, 72), (-100, 36), (-3, 144), (40, 72)])
+@pytest.mark.parametrize(("v_kms", "pixels"), [(-20.7, 72), (-100, 25), (-3, 144), (40, 72)])
 def test_the_least_blob_is_72_pixels_at_2_kpc_and_follows_distance_between_its_bounds(v_kms, pixels):
     grid = Grid.galactic((1, 1, 1), 135, 0, v_kms)
     assert least_pixels(np.zeros(1), np.zeros(1), 0, grid, DaigleSettings()) == pytest.approx(pixels, rel=0.1)

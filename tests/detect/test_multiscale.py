@@ -72,7 +72,7 @@ def test_the_range_of_radius_is_a_setting():
 def test_shells_at_an_edge_by_blanks_or_on_an_absorbed_source_are_found_and_flagged():
     cube = field(3, [(32, 50, 5, 9, 6), (32, 25, 60, 12, 6), (32, 70, 60, 15, 6)])
     cube[:, 12:17, 58:63] = np.nan
-    cube[:, 74, 62] *= -2
+    cube[:, 73:76, 61:64] *= -1
     shells = detect(cube).candidates
     order = np.argsort(shells["radius_px"][:3])
     flags = [shells[name][order] for name in ("is_cut", "near_blanks", "near_absorber")]

@@ -1,0 +1,62 @@
+"""The size, speed and score of each group of linked blobs. The paper stops short of these."""
+
+import numpy as np
+
+from hishells_tui.cube.voxels import Voxels
+from hishells_tui.detect.arrays import Array, Columns, box_around, concatenate, select
+
+BLOB_IN_RADII = 0.65  # how far out a shell's spectra still look like its centre's, on simulated shells
+REACH_CHANNELS, CAPS_CHANNELS = 9, 6  # from the systemic velocity: all that is read, and where the caps should be
+# The log of the odds, from a logistic fit on simulated skies: the weight of each piece of evidence, and a constant.
+ODDS, ODDS_OFFSET = np.array([0.44, -0.33, 1.09, 0.65, -0.62, 0.96, -0.22]), -6.2
+
+
+def describe_candidates(blobs: Columns, candidate: Array, voxels: Voxels) -> Columns:
+    groups = np.split(np.argsort(candidate, kind="stable"), np.cumsum(np.bincount(candidate))[:-1])
+    with np.errstate(all="ignore"):  # what blanks or flat gas leave undefined counts as no evidence
+        return concatenate(_describe(select(blobs, rows), voxels) for rows in groups if len(rows))
+
+
+def _describe(blobs: Columns, voxels: Voxels) -> Columns:
+    pixels = blobs["pixels"]
+    channel, y, x, eccentricity = (
+        pixels @ blobs[name] / pixels.sum() for name in ("channel", "y", "x", "eccentricity")
+    )
+    channel -= 0.5  # a segment has an even length, so its middle lies below the channel that it is filed under
+    radius = np.sqrt(pixels.max() / np.pi) / BLOB_IN_RADII
+
+    box = box_around((channel, y, x), (REACH_CHANNELS, 2.2 * radius, 2.2 * radius), voxels.shape)
+    channels, rows, columns = np.ogrid[box]
+    cube, along, across = voxels[box], channels.ravel() - channel, np.hypot(rows - y, columns - x)[0] / radius
+    excess = _mean(cube[:, across < 0.6]) - _mean(cube[:, (across > 1.1) & (across < 1.8)])
+    sides = [np.where(side & np.isfinite(excess), excess, -np.inf) for side in (along < -1, along > 1)]
+    caps = min(side[abs(along) > 3].max(initial=-np.inf) for side in sides) - _mean(excess[abs(along) <= 1.5])
+
+    evidence = np.nan_to_num(
+        [np.log(pixels.sum()), np.log(eccentricity), *_contrasts(cube, along, across, max(caps, 0))]
+    )
+    values = {"channel": channel, "y": y, "x": x, "radius_px": radius}
+    values["v_exp_channels"] = max((sides[1].argmax() - sides[0].argmax()) / 2, 1)
+    values["score"] = 1 / (1 + np.exp(-ODDS_OFFSET - ODDS @ evidence.clip(-3, 9)))
+    return {name: np.array([value]) for name, value in values.items()}
+
+
+def _contrasts(cube: Array, along: Array, across: Array, caps: float) -> list:
+    """The rise from cavity to wall, the caps' height and the wall's, each against a scatter or the wall's brightness."""
+    middle, ends = (
+        cube[near].sum(0) / near.sum() for near in (abs(along) <= 1.5, abs(abs(along) - CAPS_CHANNELS) < 1.6)
+    )
+    ring = middle[abs(across - 1.15) < 0.2]
+    wall, scatter, change = _mean(ring), _scatter(ring), _scatter((middle - ends)[across > 1.1])
+    rise, height = (wall - _mean(middle[zone]) for zone in (across < 0.6, abs(across - 1.9) < 0.3))
+    return [rise / scatter, min(rise / wall, 1), caps / scatter, caps / change, height / scatter]
+
+
+def _mean(values: Array) -> Array:
+    """Along the last axis, of what is not blank."""
+    known = np.isfinite(values)
+    return np.where(known, values, 0).sum(-1) / known.sum(-1)
+
+
+def _scatter(values: Array) -> Array:
+    return np.sqrt(_mean((values - _mean(values)) ** 2))
