@@ -13,6 +13,13 @@ test: .venv/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 2
 
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks.speed $(SPEED)
+	$(BIN)/python -m benchmarks.app
+	$(BIN)/python -m benchmarks.yields
+	$(BIN)/python -m benchmarks.trust
+	$(BIN)/python -m benchmarks.kills
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 

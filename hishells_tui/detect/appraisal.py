@@ -42,7 +42,7 @@ def _describe(blobs: Columns, voxels: Voxels) -> Columns:
 
 
 def _contrasts(cube: Array, along: Array, across: Array, caps: float) -> list:
-    """The rise from cavity to wall, the caps' height and the wall's, each against a scatter or the wall's brightness."""
+    """The rise from cavity to wall, and the heights of caps and wall, each as a ratio."""
     middle, ends = (
         cube[near].sum(0) / near.sum() for near in (abs(along) <= 1.5, abs(abs(along) - CAPS_CHANNELS) < 1.6)
     )

@@ -37,12 +37,6 @@ def finders(candidates: Columns, truth: Columns) -> Array:
     return rows
 
 
-def scores_of(candidates: Columns, truth: Columns) -> tuple[Array, Array]:
-    """The score with which each true shell came back (NaN if it did not), and the scores of the false candidates."""
-    scores, rows = candidates.get("score", np.zeros(0)), finders(candidates, truth)
-    return np.append(scores, np.nan)[rows], np.delete(scores, rows[rows >= 0])
-
-
-def threshold_for(false_scores: Array, allowed: float) -> float:
-    """The score above which no more than so many false candidates lie."""
-    return float(np.sort(false_scores)[-1 - int(allowed)]) if len(false_scores) > allowed else 0.0
+def scores_of(candidates: Columns, truth: Columns) -> Array:
+    """The score with which each true shell came back, or NaN."""
+    return np.append(candidates.get("score", []), np.nan)[finders(candidates, truth)]

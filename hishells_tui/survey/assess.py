@@ -85,7 +85,7 @@ def assess_run(catalog: Catalog, run: Row, injections: Injections, allowance: Al
             searching = replace(work, progress=lambda *_, done=done: job.progress("injecting", done / len(batches)))
             with injected(rng, voxels, batch):
                 found = recipe.model.detect(voxels, grid, recipe.settings, searching)
-            came_back.append(scores_of(found.candidates, as_columns(batch))[0])
+            came_back.append(scores_of(found.candidates, as_columns(batch)))
         scores, injected_scores = np.array([row["score"] for row in candidates]), np.concatenate(came_back)
         counts = {"candidates": (scores >= THRESHOLDS[:, None]).sum(1)}
         counts["expected_false"] = expected_false(scores, injected_scores, THRESHOLDS)

@@ -70,7 +70,7 @@ def fate(
         """,
         place | {"radius": radius_arcmin},
     ):
-        return Fate("in {name}, rank {rank} of its run, with score {score:.2f}".format_map(candidate), candidate)
+        return Fate("in {name}, rank {rank}, score {score:.2f}".format_map(candidate), candidate)
 
     reach_arcmin = max(REACH_PX * run["pixel_arcmin"], (radius_arcmin or 0) / 3)
     for pixel in catalog.rows(

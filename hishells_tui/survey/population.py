@@ -21,6 +21,7 @@ INTERVAL = (2.5, 97.5)
 BINS = 6
 LEAST_FOR_SLOPE = 10
 QUANTITIES = ("radius_pc", "v_exp_kms", "age_myr")
+FIGURES = ("low", "high", "raw", "corrected", "corrected_low", "corrected_high")
 COLUMNS = (*QUANTITIES, "run_id", "radius_arcmin", "distance_kpc", "score", "verdict")
 
 
@@ -31,8 +32,7 @@ class Census:
     radius_pc: Range
     volume_kpc3: float
     uncorrected_because: str | None
-    # quantity, low, high, raw, corrected, corrected_low, corrected_high: counts by bin, then the whole sample's figures
-    rows: list[Row]
+    rows: list[Row]  # a `quantity` and FIGURES: the counts by bin, then the figures of the whole sample
 
     def of(self, quantity: str) -> list[Row]:
         return [row for row in self.rows if row["quantity"] == quantity]
@@ -113,24 +113,27 @@ def _weights(
 def _rows(values: dict[str, Array], weights: Array, radius_pc: Range, volume_kpc3: float) -> list[Row]:
     """The first row of weights is the raw sample's."""
 
-    def row(quantity: str, limits: Range, estimates: Array) -> Row:
-        corrected = [estimates[1], *np.percentile(estimates[2:], INTERVAL)] if len(estimates) > 1 else [None] * 3
-        figures = zip(
-            ("low", "high", "raw", "corrected", "corrected_low", "corrected_high"),
-            (*limits, estimates[0], *corrected),
-            strict=True,
-        )
-        return {"quantity": quantity} | {name: None if value is None else float(value) for name, value in figures}
+    def row(quantity: str, limits: Range, estimates: Array, one_more: Array | float = 0) -> Row:
+        figures = {"low": limits[0], "high": limits[1], "raw": estimates[0]}
+        if len(estimates) > 1:
+            figures["corrected"], figures["corrected_low"] = estimates[1], np.percentile(estimates[2:], INTERVAL[0])
+            figures["corrected_high"] = np.percentile(estimates[2:] + one_more, INTERVAL[1])
+        return {"quantity": quantity} | {name: float(figures[name]) if name in figures else None for name in FIGURES}
+
+    def total(quantity: str, limits: Range, each: Array) -> Row:
+        """The upper end allows for one more shell than was seen, as a Poisson limit does."""
+        more = np.random.default_rng(1).exponential(size=len(weights[2:])) * weights[1:2].max(initial=0)
+        return row(quantity, limits, weights @ each, more * (each.max() or 1))
 
     rows = []
     for name in QUANTITIES:
         low, high = radius_pc if name == "radius_pc" else (0.999 * values[name].min(), 1.001 * values[name].max())
         edges = np.geomspace(low, high, BINS + 1)
         bins = np.searchsorted(edges[1:-1], values[name])
-        rows += [row(name, limits, weights @ (bins == number)) for number, limits in enumerate(pairwise(edges))]
-    rows.append(row("shells", radius_pc, weights.sum(1)))
-    rows.append(row("shells_per_kpc3", radius_pc, weights.sum(1) / volume_kpc3))
-    rows.append(row("porosity", radius_pc, weights @ sphere_kpc3(values["radius_pc"]) / volume_kpc3))
-    if weights.shape[1] >= LEAST_FOR_SLOPE:
+        rows += [total(name, limits, 1.0 * (bins == number)) for number, limits in enumerate(pairwise(edges))]
+    rows.append(total("shells", radius_pc, weights[0]))
+    rows.append(total("shells_per_kpc3", radius_pc, weights[0] / volume_kpc3))
+    rows.append(total("porosity", radius_pc, sphere_kpc3(values["radius_pc"]) / volume_kpc3))
+    if weights.shape[1] >= LEAST_FOR_SLOPE and radius_pc[0] < radius_pc[1]:
         rows.append(row("slope", radius_pc, size_slope(values["radius_pc"], weights + 1e-12, *radius_pc)))
     return rows

@@ -27,7 +27,7 @@ def write_simulation(
         (cube, grid), truth = perseus_arm(rng), as_columns([])
     else:
         population = Population((4, max(5, min(32, side / 8))), (3.6, 9.7), (0.3, 0.9))
-        sky = simulate_sky(rng, kind, (CHANNELS, side, side), shells, population, apart=1.1)
+        sky = simulate_sky(rng, kind, (CHANNELS, side, side), shells, population, apart=0.75)  # so that some overlap
         cube, truth = sky.brightness_k, as_columns(sky.shells)
         grid = Grid.galactic((CHANNELS, side, side), l_deg, *FIELD[1:], beam_arcmin=1.2)
     header = grid.header()

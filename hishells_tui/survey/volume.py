@@ -24,6 +24,8 @@ def searched_kpc3(runs: Sequence[Row], where: ShellFilter, distance_kpc: Range) 
     so not the far side of the inner Galaxy, whose shells are put at the near distance.
     """
     grids = [Grid.from_header(run["grid_header"]) for run in runs]
+    centres = np.array([grid.to_galactic(grid.shape[2] / 2, grid.shape[1] / 2) for grid in grids])
+    reach_arcmin = np.array([grid.pixel_arcmin * max(grid.shape[1:]) for grid in grids])  # well past the corners
     edges = np.linspace(*distance_kpc, STEPS + 1)[:, None]
     middles, total = (edges[1:] + edges[:-1]) / 2, 0.0
     for number, (run, grid) in enumerate(zip(runs, grids, strict=True)):
@@ -34,8 +36,9 @@ def searched_kpc3(runs: Sequence[Row], where: ShellFilter, distance_kpc: Range) 
         adopted_kpc = kinematic_distances(l_deg, b_deg, v_kms, curve)["distance_near_kpc"]
         counted = np.isclose(adopted_kpc, middles, rtol=0.02) & _kept(where, l_deg, b_deg, v_kms)
         counted &= grid.holds(l_deg, b_deg, v_kms)
-        for earlier in grids[:number]:
-            counted &= ~earlier.holds(l_deg, b_deg, v_kms)
+        apart_arcmin = separation_arcmin(*centres[number], *centres[:number].T)
+        for earlier in np.flatnonzero(apart_arcmin < reach_arcmin[number] + reach_arcmin[:number]):
+            counted &= ~grids[earlier].holds(l_deg, b_deg, v_kms)
         area_arcmin2 = grid.pixel_arcmin_at(x, y) ** 2 * rows * columns / SIGHT_LINES**2 * run["sky_fraction"]
         total += cone_kpc3(area_arcmin2, edges[:-1], edges[1:])[counted].sum()
     return total
