@@ -36,7 +36,7 @@ def build(folder: Path) -> None:
             job.write("cutouts", {"run_id": run_id, "candidate_id": ids, **cutouts})
             job.publish_run(run_id)
     add_objects(catalog, "stars", l_deg=rng.uniform(90, 180, 1000), b_deg=rng.uniform(-2.5, 7, 1000))
-    catalog.count()  # writes the index, as the end of a run does
+    catalog.refresh_index()
 
 
 def report(label: str, values: list[float], unit: str) -> None:

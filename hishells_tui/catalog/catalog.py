@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 Filter = ShellFilter | str  # or its one-line form
 PLACE = ("l_deg", "b_deg", "v_lsr_kms", "radius_arcmin", "v_exp_kms")
+LEAST_INDEXED_BYTES = 2**20  # of candidates, some 5,000: fewer are merged in less time than DuckDB takes to load
 
 
 class Catalog:
@@ -108,13 +109,6 @@ class Catalog:
         selection, parameters = self.selection(where)
         [row] = self.rows(f"SELECT count(*) AS shells, count(verdict) AS judged {selection}", parameters)
         return row["shells"], row["shells"] - row["judged"]
-
-    def position(self, candidate_id: str, where: Filter = "") -> int | None:
-        """The offset of a shell among the filtered ones, if it is one of them."""
-        selection, parameters = self.selection(where)
-        numbered = f"SELECT candidate_id, row_number() OVER ({_parsed(where).order()}) - 1 AS n {selection}"
-        rows = self.rows(f"SELECT n FROM ({numbered}) WHERE candidate_id = ?", [*parameters, candidate_id])
-        return rows[0]["n"] if rows else None
 
     def find(self, name: str) -> Row:
         """The shell with this name or candidate_id, or that a candidate with it was merged into."""
@@ -211,10 +205,20 @@ class Catalog:
     def job(self, kind: str, label: str) -> Iterator[Job]:
         """Work in progress, which others can watch and cancel. Nothing of it shows in any view until it publishes."""
         with self._lock:
-            store.prepare(self.folder)
+            store.create(self.folder)
         status.make_way(self.folder, kind, label)
-        with Job(self.folder, kind, label, self.has_run).running() as job:
+        with (
+            plain.refreshing(self.folder, meanwhile=self._threads != 1),
+            Job(self.folder, kind, label, self.has_run).running() as job,
+        ):
             yield job
+
+    def refresh_index(self) -> None:
+        """After the last of some runs, assessments or removals, so that the next query need not wait for it."""
+        with suppress(UserError, OSError):  # the next query names any damage
+            files = self.folder.contents().files("candidates")
+            if sum((self.path / file).stat().st_size for file in files) > LEAST_INDEXED_BYTES:
+                self.rows("FROM merged_candidates LIMIT 0")
 
     def jobs(self) -> list[status.JobStatus]:
         """Live and failed jobs, oldest first."""

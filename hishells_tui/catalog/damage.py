@@ -7,8 +7,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hishells_tui.catalog.folder import Folder
+from hishells_tui.catalog.folder import GLOBS, Folder, entries
 from hishells_tui.catalog.store import list_of
+
+
+def parquet_files(folder: Folder) -> list[str]:
+    contents = folder.contents()
+    files = [file for table in GLOBS for file in contents.files(table) if file.endswith(".parquet")]
+    return files + [f"cutouts/{name}" for name in entries(folder.path / "cutouts")]
 
 
 def damaged(folder: Folder, files: Iterable[str]) -> dict[str, str]:

@@ -1,21 +1,13 @@
-"""Verifying a catalog, mending what can be made again, and listing its runs whatever state they are in."""
+"""Verifying a catalog, and mending what can be made again."""
 
+import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from hishells_tui.catalog import plain, status, store
 from hishells_tui.catalog.catalog import Catalog
-from hishells_tui.catalog.engine import Damaged, Engine
+from hishells_tui.catalog.damage import damaged, parquet_files, torn_lines
 from hishells_tui.catalog.folder import GLOBS, SEED, Folder, entries
-from hishells_tui.catalog.rows import Rows
-
-RUNS = """
-    SELECT * EXCLUDE (is_superseded), if(is_superseded, 'superseded', 'current') AS state
-    FROM all_runs LEFT JOIN (
-        SELECT run_id, count(candidate_id) AS candidates FROM runs LEFT JOIN candidates USING (run_id) GROUP BY run_id
-    ) USING (run_id)
-    ORDER BY finished_at, run_id
-"""
 
 
 @dataclass(frozen=True)
@@ -24,38 +16,15 @@ class Finding:
     is_fault: bool = False  # it needs a person; anything else was mended, or does no harm
 
 
-def list_runs(catalog: Catalog) -> Rows:
-    """Every run with its number of candidates and its state: current, superseded or damaged."""
-    try:
-        return catalog.rows(RUNS)
-    except Damaged:
-        from hishells_tui.catalog.damage import damaged
-
-        files = [file for file in _parquet_files(catalog.folder) if file.startswith("runs/")]
-        broken = frozenset(file.split("/")[1] for file in damaged(catalog.folder, files))
-        rows = Engine(replace(catalog.folder, without=broken)).rows(RUNS)
-        rows += [dict.fromkeys(rows.columns) | {"run_id": run_id, "state": "damaged"} for run_id in sorted(broken)]
-        return rows
-
-
-def stages(catalog: Catalog, run_id: str) -> Rows:
-    """Of any sound run, whatever state the others are in."""
-    others = frozenset(catalog.folder.contents().runs) - {run_id}
-    query = "SELECT stage, pixel_fraction, blobs FROM stored_stages ORDER BY step"
-    return Engine(replace(catalog.folder, without=others)).rows(query)
-
-
 def check(catalog: Catalog) -> Iterator[Finding]:
     """Read every file against its checksums. If the catalog can be written to, mend it first."""
-    from hishells_tui.catalog.damage import damaged, torn_lines
-
     folder = catalog.folder
     if folder.is_writable():
         yield from _mend(folder)
-    yield from (Finding(text, is_fault=True) for text in damaged(folder, _parquet_files(folder)).values())
+    yield from (Finding(text, is_fault=True) for text in damaged(folder, parquet_files(folder)).values())
     for file, _ in folder.contents().reviews:
         if torn := torn_lines(folder.path / file):
-            lines = ", ".join(map(str, torn[:10])) + ", ..." * (len(torn) > 10)
+            lines = textwrap.shorten(", ".join(map(str, torn)), 60, placeholder=" ...")
             yield Finding(f"{folder.path / file}: passing over line {lines}, which is not whole. The rest count.")
     if not plain.can_be_globbed(folder.path):
         yield Finding(
@@ -68,8 +37,6 @@ def check(catalog: Catalog) -> Iterator[Finding]:
 
 
 def _mend(folder: Folder) -> Iterator[Finding]:
-    from hishells_tui.catalog.damage import damaged
-
     for job in status.clear_stale(folder):
         yield Finding(f"Cleared the stale job '{job.kind} {job.label}'. {job.error}")
     seeds = [pattern.replace("*", SEED) for pattern in GLOBS.values() if pattern.endswith(".parquet")]
@@ -83,9 +50,3 @@ def _mend(folder: Folder) -> Iterator[Finding]:
         views.replace(f"{views}.damaged")
         yield Finding(f"{views} was damaged. It is written anew, and the old one is kept as {plain.NAME}.damaged.")
     plain.refresh(folder)
-
-
-def _parquet_files(folder: Folder) -> list[str]:
-    contents = folder.contents()
-    files = [file for table in GLOBS for file in contents.files(table) if file.endswith(".parquet")]
-    return files + [f"cutouts/{name}" for name in entries(folder.path / "cutouts")]

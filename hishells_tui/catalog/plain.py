@@ -8,7 +8,9 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 
 from hishells_tui.catalog import schema
 from hishells_tui.catalog.folder import GLOBS, Folder
@@ -48,6 +50,22 @@ def refresh(folder: Folder) -> None:
             draft.write_bytes(_stamp(folder))
 
 
+@contextmanager
+def refreshing(folder: Folder, meanwhile: bool) -> Iterator[None]:
+    """Refresh it before the block, or in a thread while the block runs: DuckDB takes a fifth of a second over it."""
+    if is_current(folder) or not meanwhile:
+        refresh(folder)
+        yield
+        return
+    import_module("duckdb")  # here, since loading a library can deadlock with a thread that is listing them
+    writer = Thread(target=refresh, args=(folder,))
+    writer.start()
+    try:
+        yield
+    finally:
+        writer.join()
+
+
 def is_damaged(folder: Folder) -> bool:
     import duckdb
 
@@ -78,13 +96,12 @@ def _stamp(folder: Folder) -> bytes:
 def _write_views(database: str, root: Path) -> None:
     from hishells_tui.catalog import sources
 
+    script = [f"ATTACH {schema.literal(database)} AS plain (STORAGE_VERSION 'v1.0.0')", "USE plain", "BEGIN"]
+    for name, statement in schema.statements().items():
+        if statement.kind == "TABLE":
+            patterns = [f"{glob.escape(str(root))}/{GLOBS[name]}"]
+            script.append(f"CREATE OR REPLACE VIEW {name} AS {sources.select(name, patterns)}")
+        else:
+            script.append(statement.sql.replace("CREATE", "CREATE OR REPLACE", 1))
     with sources.connect(threads=1) as db:
-        db.execute(f"ATTACH {schema.literal(database)} AS plain (STORAGE_VERSION 'v1.0.0')")
-        db.execute("USE plain; BEGIN")
-        for name, statement in schema.statements().items():
-            if statement.kind == "TABLE":
-                patterns = [f"{glob.escape(str(root))}/{GLOBS[name]}"]
-                db.execute(f"CREATE OR REPLACE VIEW {name} AS {sources.select(name, patterns)}")
-            else:
-                db.execute(statement.sql.replace("CREATE", "CREATE OR REPLACE", 1))
-        db.execute("COMMIT; CHECKPOINT plain")
+        db.execute("\n;".join([*script, "COMMIT", "CHECKPOINT plain"]))

@@ -5,7 +5,7 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -78,9 +78,12 @@ class Reviewer:
         place: Mapping[str, float],
         verdict: str = "shell",
         note: str | None = None,
-        cutout: "Cutout | None" = None,
+        picture_of: "Callable[[Catalog, Row], Cutout | None] | None" = None,
     ) -> Row:
-        """Add a shell that no run found. `place` has every key of LIMITS. Returns its row of `shells`."""
+        """Add a shell that no run found. `place` has every key of LIMITS. Returns its row of `shells`.
+
+        `picture_of` is asked for its cut-out, once the place is known to be sound.
+        """
         from hishells_tui.catalog.cutouts import keep
 
         if missing := [name for name in LIMITS if name not in place]:
@@ -91,7 +94,7 @@ class Reviewer:
         new = {name: shell[name] for name in LIMITS}
         for known in self._catalog.rows("SELECT name, candidate_id FROM all_shells s WHERE same_shell(s, ?)", [new]):
             raise UserError(f"That is {known['name']} ({known['candidate_id']}). Judge or correct that one instead.")
-        if cutout:
+        if picture_of and (cutout := picture_of(self._catalog, new)):
             store.prepare(self._catalog.folder)
             keep(self._catalog.folder, shell["candidate_id"], {"candidate_id": shell["candidate_id"], **cutout.pack()})
         self._append([{"shell": shell, **entry}])
@@ -160,9 +163,8 @@ class Reviewer:
             found = [key for key, row in matches.items() if wanted in (_folded(key), _folded(row["object"] or ""))]
             if len(found) != 1:
                 choices = f"Choose from {', '.join(found or matches)}." if matches else "It has none."
-                raise UserError(
-                    f"{match!r} is not {'just ' * bool(found)}one of the matches of {shell['name']}. {choices}"
-                )
+                fault = "could be several" if found else "is none"
+                raise UserError(f"{match!r} {fault} of the matches of {shell['name']}. {choices}")
             match = matches[found[0]]
         return {
             "accepted_list": match["list"],
@@ -174,13 +176,14 @@ class Reviewer:
     def _append(self, entries: list[Row]) -> None:
         """One file serves a reviewer's login session for a day, so no two hosts ever append to the same one."""
         folder, now = self._catalog.folder, datetime.now(UTC).replace(tzinfo=None)
-        store.prepare(folder)
         stamp = {"review_id": token(), "reviewer": self.name, "reviewed_at": now.isoformat(" ", "microseconds")}
         lines = "".join(json.dumps(stamp | entry, separators=(",", ":")) + "\n" for entry in entries).encode()
         sitting = repr((self.name, os.uname().nodename, os.getuid(), os.getsid(0), folder.path)).encode()
         login = "".join(filter(str.isalnum, self.name))[:32]
-        path = folder.make("reviews") / f"{now:%Y-%m-%d}-{login}-{hashlib.sha256(sitting).hexdigest()[:10]}.jsonl"
+        path = folder.path / "reviews" / f"{now:%Y-%m-%d}-{login}-{hashlib.sha256(sitting).hexdigest()[:10]}.jsonl"
         try:
+            store.prepare(folder)
+            folder.make("reviews")
             with path.open("a+b") as file:
                 size = file.tell()
                 after_torn_line = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
@@ -194,7 +197,7 @@ def summarised(entry: Row) -> str:
     """What an entry of `review_log` says, in a line."""
     corrected = {name: (entry.get("corrected") or {}).get(name) or 0 for name in LIMITS}
     parts = {
-        "verdict": "{verdict}" + " of {duplicate_of}" * bool(entry.get("duplicate_of")),
+        "verdict": "{verdict} of {duplicate_of}" if entry.get("duplicate_of") else "{verdict}",
         "corrected": "corrected to l {l_deg:.3f}, b {b_deg:.3f}, v {v_lsr_kms:.1f} km/s, "
         "radius {radius_arcmin:.1f} arcmin, expansion {v_exp_kms:.1f} km/s",
         "distance_kpc": "distance {distance_kpc:g} kpc",

@@ -77,6 +77,15 @@ def free_space(job: Path) -> None:
     shutil.rmtree(job / "scratch", ignore_errors=True)
 
 
+def is_locked(path: Path) -> bool:
+    with path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
 def _is_old(path: Path) -> bool:
     return time.time() - path.stat().st_mtime > SILENCE_S
 
@@ -88,10 +97,6 @@ def _read_status(job: Path) -> JobStatus:
 def _is_alive(job: Path, status: JobStatus) -> bool:
     """On this host its lock tells at once, even of a suspended process. Other hosts are known by their heartbeat."""
     if status.host == os.uname().nodename:
-        with (job / "lock").open("rb") as lock, suppress(OSError):
-            try:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
-            return False
+        with suppress(OSError):  # not every file system has locks
+            return is_locked(job / "lock")
     return not _is_old(job / "status.json")

@@ -21,6 +21,12 @@ LONGEST_LIST_NAME = 200  # bytes, as it is spelt in a file's name
 
 def prepare(folder: Folder) -> None:
     """Before a write: make the catalog if there is none. Any number of processes may do so at once."""
+    create(folder)
+    plain.refresh(folder)
+
+
+def create(folder: Folder) -> None:
+    """All but catalog.duckdb, which takes longest."""
     folder.path.mkdir(parents=True, exist_ok=True)
     if not folder.is_writable():
         raise UserError(f"{folder.path} is read-only for you. Ask its owner for the right to write, or use a copy.")
@@ -28,7 +34,6 @@ def prepare(folder: Folder) -> None:
         _claim(folder)
     if not plain.is_current(folder):
         seed(folder)
-        plain.refresh(folder)
 
 
 def _claim(folder: Folder) -> None:

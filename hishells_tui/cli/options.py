@@ -89,6 +89,10 @@ def row_limit(limit: int | None, format: str) -> int | None:
     return TABLE_ROWS if limit is None and format == "table" else limit
 
 
+def note_cut(shown: int, of: str) -> None:
+    note(f"The first {shown:,} {of}. For more, give --limit N or --format csv.")
+
+
 def note(text: str) -> None:
     """Tell the user something that is not a result."""
     from hishells_tui.render.text import printable

@@ -1,3 +1,5 @@
+import shutil
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -5,12 +7,15 @@ import click
 
 from hishells_tui import open_catalog
 from hishells_tui.cli import options
+from hishells_tui.errors import UserError
 
 if TYPE_CHECKING:
-    from hishells_tui.catalog import ShellFilter
+    from hishells_tui.catalog import Catalog, ShellFilter
+    from hishells_tui.catalog.rows import Rows
 
 BRIEF = ("name", "l_deg", "b_deg", "v_lsr_kms", "radius_arcmin", "v_exp_kms", "score")
 WHEN_KNOWN = ("expected_false", "verdict")
+IN_THE_NAME = ("l_deg", "b_deg", "v_lsr_kms")
 
 
 @click.command()
@@ -27,17 +32,41 @@ def query(where: "ShellFilter", columns: str | None, limit: int | None, format: 
       hishells query --l 130:140 --v -100:-60 --score 0.8
     """
     opened, most = open_catalog(catalog), options.row_limit(limit, format)
-    chosen = [name.strip() for name in columns.split(",")] if columns else []
+    chosen = _named_columns(opened, columns) if columns else []
     if format != "table":
         options.print_query(opened, *opened.shells_query(where, limit, columns=chosen), format, None)
         return
     rows = opened.page(where, most, columns=chosen or (*BRIEF, *WHEN_KNOWN, "candidate_id"))
     if not chosen:
-        rows.columns = [*BRIEF, *(name for name in WHEN_KNOWN if any(row[name] is not None for row in rows))]
-        rows.columns += ["candidate_id"] * (len({row["name"] for row in rows}) < len(rows))
+        rows.columns = _telling_columns(rows)
     if rows or most == 0:
         options.print_rows(rows, format)
     else:
         options.note("No shell fits the filter." if str(where) else "The catalog has no shells yet.")
     if limit is None and len(rows) == most and (total := opened.count(where)[0]) > len(rows):
-        options.note(f"The first {most} of {total:,} shells. For more, give --limit N or --format csv.")
+        options.note_cut(len(rows), f"of {total:,} shells")
+
+
+def _named_columns(catalog: "Catalog", text: str) -> list[str]:
+    from difflib import get_close_matches
+
+    known = [column.name for column in catalog.columns("shells")]
+    names = text.lower().replace(",", " ").split()
+    for name in names:
+        if name not in known:
+            alike = [other for other in known if other.startswith(f"{name}_")] or get_close_matches(name, known)
+            remedy = f"Did you mean {' or '.join(alike)}?" if alike else '`hishells sql "DESCRIBE shells"` lists them.'
+            raise UserError(f"Shells have no column {name!r}. {remedy}")
+    return names
+
+
+def _telling_columns(rows: "Rows") -> list[str]:
+    """A terminal that is too narrow for them all loses those that the name repeats."""
+    from hishells_tui.render.table import table_lines
+
+    columns = [*BRIEF, *(name for name in WHEN_KNOWN if any(row[name] is not None for row in rows))]
+    if len({row["name"] for row in rows}) < len(rows):
+        columns.append("candidate_id")
+    if sys.stdout.isatty() and max(map(len, table_lines(columns, rows))) > shutil.get_terminal_size().columns:
+        return [name for name in columns if name not in IN_THE_NAME]
+    return columns

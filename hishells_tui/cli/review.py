@@ -59,12 +59,14 @@ def review(
         undone = author.undo(opened.find(name) if name else None)
         options.note(f"Undone on {undone['name']}: {summarised(undone)}.")
     elif add:
+        from hishells_tui.tui.missed import picture_of
+
         place = _place(said)
         if len(place) < 5 or verdict or said.keys() & {"distance", "accept", "duplicate_of"}:
             raise click.UsageError(
                 "--add needs --centre, --v, --radius and --v-exp, and may have a VERDICT and --note."
             )
-        shell = author.add_shell(place, (name or "shell").lower(), said.get("note"))
+        shell = author.add_shell(place, (name or "shell").lower(), said.get("note"), picture_of)
         options.print_rows([{key: shell[key] for key in ("name", "candidate_id", "verdict")}], format)
     elif not name:
         if said:

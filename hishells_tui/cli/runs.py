@@ -12,7 +12,12 @@ if TYPE_CHECKING:
     from hishells_tui.catalog import Catalog
     from hishells_tui.catalog.rows import Row
 
-BRIEF = ["run_id", "method", "candidates", "finished_at", "state", "cube_path"]
+COVERAGE = {
+    "l_deg": "{l_min_deg:.1f}:{l_max_deg:.1f}",
+    "b_deg": "{b_min_deg:.1f}:{b_max_deg:.1f}",
+    "v_kms": "{v_min_kms:.0f}:{v_max_kms:.0f}",
+}
+BRIEF = ["run_id", "method", "candidates", *COVERAGE, "state", "cube_path"]
 
 
 @click.command()
@@ -21,7 +26,7 @@ BRIEF = ["run_id", "method", "candidates", "finished_at", "state", "cube_path"]
 @options.format_option
 @options.catalog_option
 def runs(names: tuple[str, ...], remove: bool, format: str, catalog: Path) -> None:
-    """List runs, show one's settings and stage counts, or remove it.
+    """List runs from the oldest, show one's settings and stage counts, or remove it.
 
     RUN is the start of a run's id, or the path or file name of its cube.
 
@@ -30,23 +35,25 @@ def runs(names: tuple[str, ...], remove: bool, format: str, catalog: Path) -> No
       hishells runs
       hishells runs cube.fits
     """
-    from hishells_tui.catalog import health
+    from hishells_tui.catalog import listing
 
     opened = open_catalog(catalog)
     if remove:
         _remove(opened, names)
         return
-    rows = health.list_runs(opened)
-    rows.columns.remove("grid_header")
+    rows = listing.list_runs(opened)
     if names:
         chosen = [run_id for name in names for run_id in _run_ids(opened, name)]
-        rows[:] = [row | {"stages": _stages(opened, row)} for row in rows if row["run_id"] in chosen]
+        rows[:] = [row for row in rows if row["run_id"] in chosen]
+        for row in rows:
+            row["stages"] = [] if row["state"] == "damaged" else listing.stages(opened, row["run_id"])
         rows.columns.append("stages")
     if format != "table":
         options.print_rows(rows, format)
     elif names:
         click.echo("\n\n".join("\n".join(_description(row)) for row in rows))
     elif rows:
+        rows[:] = [row | _coverage(row) for row in rows]
         rows.columns = [name for name in BRIEF if name != "state" or any(row[name] != "current" for row in rows)]
         options.print_rows(rows, format)
     else:
@@ -74,12 +81,11 @@ def _remove(catalog: "Catalog", names: tuple[str, ...]) -> None:
     for run_id in dict.fromkeys(run_ids[0] for run_ids in found.values()):
         catalog.remove_run(run_id)
         options.note(f"Removed run {run_id}.")
+    catalog.refresh_index()
 
 
-def _stages(catalog: "Catalog", run: "Row") -> list["Row"]:
-    from hishells_tui.catalog.health import stages
-
-    return [] if run["state"] == "damaged" else stages(catalog, run["run_id"])
+def _coverage(run: "Row") -> "Row":
+    return {name: text.format_map(run) if run["l_min_deg"] is not None else None for name, text in COVERAGE.items()}
 
 
 def _description(run: "Row") -> list[str]:
@@ -87,11 +93,14 @@ def _description(run: "Row") -> list[str]:
 
     from hishells_tui.render.table import cell, table_lines
 
-    facts = {name: run[name] for name in run if name not in ("settings", "reading", "notes", "stages", "grid_header")}
-    for group in ("reading", "settings"):
-        facts |= {f"{group}.{name}": value for name, value in json.loads(run[group] or "{}").items()}
+    facts = {name: cell(name, run[name]) for name in run if name not in ("settings", "reading", "notes", "stages")}
+    for group in ("reading", "settings"):  # with every digit
+        given = json.loads(run[group] or "{}")
+        facts |= {f"{group}.{name}": str(value) for name, value in given.items() if value is not None}
     width = max(map(len, facts))
-    lines = [f"{printable(name):{width}}  {cell(name, value)}" for name, value in facts.items() if value is not None]
+    lines = [printable(f"{name:{width}}  {text}") for name, text in facts.items() if text]
     if run["notes"]:
         lines += ["", *map(printable, run["notes"].split("\n"))]
-    return [*lines, "", *table_lines(list(run["stages"][0]), run["stages"])] if run["stages"] else lines
+    if run["stages"]:
+        lines += ["", *table_lines(run["stages"].columns, run["stages"])]
+    return lines

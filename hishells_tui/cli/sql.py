@@ -34,4 +34,4 @@ def sql(query: str, limit: int | None, format: str, catalog: Path) -> None:
     del rows[most:]
     options.print_rows(rows, format)
     if is_cut:
-        options.note(f"The first {most:,} rows. For more, give --limit N or --format csv.")
+        options.note_cut(most, "rows")

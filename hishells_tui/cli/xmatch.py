@@ -53,7 +53,7 @@ def xmatch(where: "ShellFilter", unmatched: bool, summary: bool, limit: int | No
     if rows or format != "table":
         options.print_rows(rows, format)
     if limit is None and total > len(rows):
-        options.note(f"The first {most} of {total:,}. For more, give --limit N or --format csv.")
+        options.note_cut(len(rows), f"of {total:,}")
     for text in notes:
         options.note(text)
 
@@ -61,8 +61,8 @@ def xmatch(where: "ShellFilter", unmatched: bool, summary: bool, limit: int | No
 def _described(count: "Row") -> str:
     if not count["objects_searched"] and not count["matches"]:
         return f"{count['list']}: no object in the searched sky."
-    control = count["shifted_matches"]
-    shifted = (
-        "a shift in longitude leaves none there" if control is None else f"{control:,.1f} when shifted in longitude"
-    )
-    return "{list}: {matches:,} seen; {0} (objects in the searched sky: {objects_searched:,}).".format(shifted, **count)
+    shifted = "{shifted_matches:,.1f} when shifted in longitude"
+    if count["shifted_matches"] is None:
+        shifted = "a shift in longitude leaves none there"
+    text = "{list}: {matches:,} seen; " + shifted + " (objects in the searched sky: {objects_searched:,})."
+    return text.format_map(count)

@@ -42,6 +42,10 @@ class Canvas:
     def write_right(self, end: int, y: int, text: str, ink: str = "") -> None:
         self.write(end - cell_len(self.look.spell(printable(text))), y, text, ink)
 
+    def write_row(self, y: int, text: str, ink: str, is_selected: bool) -> None:
+        """A row of a list, from edge to edge."""
+        self.write(0, y, text.ljust(self.width), f"{ink} reverse" if is_selected else ink)
+
     def mark(self, x: int, y: int, character: str, ink: str) -> None:
         """A sign over a map, on the map's own background."""
         if self.holds(x, y):

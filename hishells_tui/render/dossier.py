@@ -1,7 +1,7 @@
 """All that is shown of one shell, or of one place on the sky."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from hishells_tui.catalog import Catalog
 from hishells_tui.catalog.rows import Row
@@ -17,7 +17,7 @@ class Dossier:
     portrait: Portrait | None
     why_no_pictures: str
     shell: Row | None = None
-    matches: Sequence[Row] = field(default=())
+    matches: Sequence[Row] = ()
 
 
 def shell_dossier(catalog: Catalog, shell: Row) -> Dossier:

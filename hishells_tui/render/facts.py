@@ -40,7 +40,7 @@ def place_facts(place: Sequence[float], fates: Iterable[tuple[str, str, str]]) -
 
 def match_summary(match: Row) -> str:
     text = f"{match['object'] or match['entry']} ({match['list']}), chance {match['chance']:.2g}"
-    text += f", {match['separation_radii']:.1f} radii off"
+    text += f", {match['separation_radii']:.2f} radii off"
     if match["object_distance_kpc"]:
         text += f", {match['object_distance_kpc']:.3g} kpc"
     for name in ("distance", "velocity"):
@@ -64,7 +64,10 @@ def _fit(shell: Row) -> Iterator[Fact]:
     yield "radius", _measured(shell, "radius_arcmin", "radius_error_arcmin", "{}′", 1), ""
     speed = _measured(shell, "v_exp_kms", "v_exp_error_kms", "{} km/s", 1)
     yield "v exp", f"≥ {shell['v_exp_kms']:.1f} km/s" if shell["v_exp_is_limit"] else speed, ""
-    yield "cavity", _listed(shell, contrast="{:.0%} empty", significance="{:.1f}σ"), ""
+    if (shell["contrast"] or 0) < 0:
+        yield "cavity", f"none: {-shell['contrast']:.0%} brighter than around it", ALERT
+    else:
+        yield "cavity", _listed(shell, contrast="{:.0%} empty", significance="{:.1f}σ"), ""
     yield "wall", _listed(shell, ring_completeness="{:.0%} of the ring"), ""
     yield "caps", shell["caps"] or "", ""
     yield "flags", ", ".join(text for flag, text in FLAGS.items() if shell[flag]), ALERT
@@ -73,7 +76,8 @@ def _fit(shell: Row) -> Iterator[Fact]:
 def _matches(shell: Row, matches: Sequence[Row]) -> Iterator[Fact]:
     for number, match in enumerate(matches, 1):
         accepted = (match["list"], match["object"]) == (shell["accepted_list"], shell["accepted_object"])
-        yield f"match {number}", match_summary(match) + ", accepted" * accepted, MATCH if accepted else "green"
+        text = match_summary(match)
+        yield (f"match {number}", f"{text}, accepted", MATCH) if accepted else (f"match {number}", text, "green")
 
 
 def _place(shell: Row) -> Iterator[Fact]:
@@ -91,6 +95,8 @@ def _place(shell: Row) -> Iterator[Fact]:
 
 
 def _physics(shell: Row) -> Iterator[Fact]:
+    if shell["distance_kpc"] and (shell["distance_error_kpc"] or 0) >= shell["distance_kpc"]:
+        yield "caution", "the distance is smaller than its error, so these mean little", ALERT
     for label, column, error, template in PHYSICS:
         yield label, _measured(shell, column, error, template), ""
     yield "id", shell["candidate_id"], FAINT
@@ -106,7 +112,7 @@ def _measured(shell: Row, column: str, error: str, template: str, decimals: int 
     """With its error, if it has one."""
     if shell[column] is None:
         return ""
-    numbers = [(shell[column], 3), *[(shell[error], 2)] * bool(shell[error])]
+    numbers = [(shell[column], 3), (shell[error], 2)] if shell[error] else [(shell[column], 3)]
     return template.format(" ± ".join(figures(x, n) if decimals is None else f"{x:.{decimals}f}" for x, n in numbers))
 
 

@@ -37,7 +37,7 @@ def draw_map(canvas: Canvas, view: View) -> None:
     portrait, cutout = view.portrait, view.portrait.cutout
     velocity = f"{view.v_kms:.1f} km/s", ALERT if view.step else ""
     canvas.title("Map", [(f"±{figures(portrait.scale_k, 2)} K, ", FAINT), velocity], [velocity])
-    left = SKY_MARGIN * (min(canvas.width, 2 * canvas.height) >= LEAST_WIDTH_WITH_AXES)
+    left = SKY_MARGIN if min(canvas.width, 2 * canvas.height) >= LEAST_WIDTH_WITH_AXES else 0
     height = max(0, min(canvas.height - 2, (canvas.width - left) // 2))
     _draw_channel(canvas, view, view.v_kms, left, 2 * height, height)
     if left:
@@ -59,7 +59,8 @@ def draw_strip(canvas: Canvas, view: View) -> None:
         rows, columns = max(1, (canvas.height - 1) // (height + 1)), max(1, (canvas.width + 1) // (2 * height + 1))
         if rows * columns >= LEAST_STRIP_MAPS:
             break
-    columns -= rows == 1 and columns > 1 and columns % 2 == 0  # so that one is at the systemic velocity
+    if rows == 1 and columns % 2 == 0:
+        columns -= 1  # so that one is at the systemic velocity
     count = rows * columns
     velocities_kms = portrait.v_lsr_kms + portrait.v_exp_kms * STRIP_REACH * np.linspace(-1, 1, count) * (count > 1)
     nearest = np.abs(velocities_kms - view.v_kms).argmin()
@@ -86,9 +87,10 @@ def draw_slice(canvas: Canvas, view: View) -> None:
 
 def draw_spectrum(canvas: Canvas, view: View) -> None:
     """The centre beside its surroundings: a shell is a dip between its two caps."""
-    portrait, (solid, dotted) = view.portrait, ("*", ".") if canvas.look.ascii else ("⠒", "⠂")
+    portrait = view.portrait
+    solid, dotted = ("*", ".") if canvas.look.ascii else ("⠒", "⠂")
     legend = [(f"{solid}centre ", TITLE), (f"{dotted}around", ALERT)]
-    caps = [(" ┊caps", FIT)] * portrait.is_fitted
+    caps = [(" ┊caps", FIT)] if portrait.is_fitted else []
     canvas.title("Spectrum", [("K  ", FAINT), *legend, *caps], [("K ", FAINT), *legend], legend)
     axes = _plot_axes(canvas, portrait.v_limits_kms, _limits(portrait.centre_k, portrait.surroundings_k), "km/s")
     axes.curve(portrait.velocities_kms, portrait.surroundings_k, ALERT, dotted=True)
@@ -102,7 +104,7 @@ def draw_spectrum(canvas: Canvas, view: View) -> None:
 def draw_profile(canvas: Canvas, view: View) -> None:
     """The map's mean at each radius: a shell is low inside, and peaks at its wall."""
     portrait = view.portrait
-    wall = [(" ┊wall", FIT)] * portrait.is_fitted
+    wall = [(" ┊wall", FIT)] if portrait.is_fitted else []
     canvas.title("Profile", [("K above the surroundings", FAINT), *wall], [("K", FAINT), *wall])
     radii_arcmin, excess_k = portrait.profile(view.v_kms)
     limits_k = _limits(excess_k, portrait.profile(portrait.v_lsr_kms)[1], np.zeros(1))

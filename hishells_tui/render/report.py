@@ -18,9 +18,9 @@ PLOT_HEIGHT = 14
 
 def report(dossier: Dossier, width: int, look: Look, brief: bool = False) -> list[Canvas]:
     """From the top down. A brief one has only the spectrum and the map."""
-    facts = [] if brief else [fact_sheet(dossier.title, dossier.facts, width, look)]
+    page = [] if brief else [fact_sheet(dossier.title, dossier.facts, width, look)]
     if not dossier.portrait:
-        return [*facts, fact_sheet("Pictures", [("none", dossier.why_no_pictures, "")], width, look)]
+        return [*page, fact_sheet("Pictures", [("none", dossier.why_no_pictures, "")], width, look)]
     half = (width - GAP) // 2
     map_height = (half - pictures.SKY_MARGIN) // 2 + 2
     rows = [
@@ -29,8 +29,9 @@ def report(dossier: Dossier, width: int, look: Look, brief: bool = False) -> lis
         ((width - 6) // 14 + 2, [pictures.draw_strip]),
         (PLOT_HEIGHT - 4, [pictures.draw_profile]),
     ]
-    page = facts
-    for height, drawings in [(map_height, [pictures.draw_map, pictures.draw_spectrum])] if brief else rows:
+    if brief:
+        rows = [(map_height, [pictures.draw_map, pictures.draw_spectrum])]
+    for height, drawings in rows:
         page.append(Canvas(width, height, look))
         for n, draw in enumerate(drawings):
             panel = Canvas(width if len(drawings) == 1 else half, height, look)

@@ -48,16 +48,15 @@ class Sky:
         margin = max(0.02 * (high - low), least / 2)
         low, span = low - margin, (high - low + 2 * margin) / 2**zoom
         if zoom and self.shells[column].size:
-            low += (
-                span / 2 * np.clip(round((self.shells[column][selected] - low) / span * 2) - 1, 0, 2 ** (zoom + 1) - 2)
-            )
+            half_spans = round((self.shells[column][selected] - low) / span * 2) - 1
+            low += span / 2 * np.clip(half_spans, 0, 2 ** (zoom + 1) - 2)
         return float(low), float(low + span)
 
 
 def draw_sky(canvas: Canvas, sky: Sky, column: str, selected: int, zoom: int) -> dict[tuple[int, int], int]:
     """Each cell shows its best shell. Returns which that is, by column and row."""
     title, low_name, high_name, _ = PLANES[column]
-    canvas.title(title, LEGEND * (column == "b_deg"), [])
+    canvas.title(title, LEGEND if column == "b_deg" else [])
     limits = sky.limits("l_deg", selected, zoom)[::-1], sky.limits(column, selected, zoom)
     axes = Axes(canvas, MARGIN, 1, max(1, canvas.width - MARGIN), max(1, canvas.height - 2), *limits)
     axes.label_x("l(deg)", is_longitude=True)
@@ -77,7 +76,7 @@ def draw_sky(canvas: Canvas, sky: Sky, column: str, selected: int, zoom: int) ->
     for cell, first in zip(*np.unique(cells, return_index=True), strict=True):
         shell, place = int(seen[first]), (MARGIN + int(cell) % axes.width, 1 + int(cell) // axes.width)
         verdict, is_good = sky.shells["verdict"][shell], sky.shells["score"][shell] >= GOOD_SCORE
-        ink = "bold cyan reverse" if shell == selected else VERDICT_INKS.get(verdict, "bold" * int(is_good))
+        ink = "bold cyan reverse" if shell == selected else VERDICT_INKS.get(verdict, "bold" if is_good else "")
         canvas.write(*place, VERDICT_MARKS.get(verdict, "O" if is_good else "o"), ink)
         shown[place] = shell
     return shown

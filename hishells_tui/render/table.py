@@ -2,7 +2,6 @@
 
 import json
 import math
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
@@ -33,8 +32,8 @@ def cell(column: str, value: Any) -> str:
             return "yes" if value else "no"
         case float():
             decimals = next((n for ending, n in DECIMALS.items() if column.endswith(ending)), None)
-            if decimals is not None and (value == 0 or 0.5 * 10**-decimals <= abs(value) < 1e7):
-                return f"{value:.{decimals}f}"
+            if decimals is not None and abs(value) < 1e7:
+                return f"{value:.2g}" if 0 < abs(value) < 0.5 * 10**-decimals else f"{value:.{decimals}f}"
             return f"{value:.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}"
         case datetime():
             return f"{value:%Y-%m-%d %H:%M:%S}"
@@ -73,7 +72,8 @@ def json_lines(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Ite
     line, comma = "[", ""
     for row in rows:
         yield line + comma
-        shown, comma = row if len(row) == len(columns) else {name: row[name] for name in columns}, ","
+        shown = row if len(row) == len(columns) else {name: row[name] for name in columns}
+        comma = ","
         try:
             line = encode(shown)
         except (ValueError, TypeError):
@@ -124,4 +124,6 @@ def _within_json(value: Any) -> Any:
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+    from rich.cells import cell_len
+
+    return cell_len(text)

@@ -32,8 +32,11 @@ class Activity:
         """A few words for the corner of the screen; none if all is quiet."""
         live = [job for job in self.jobs if not job.error]
         states = [command.state for command in self.lone_commands()]
-        running, failed = len(live) or states.count("running"), len(self.jobs) - len(live) or states.count("failed")
-        parts = [f"{running} running" * bool(running), f"{failed} failed" * bool(failed)]
-        if len(live) == running == 1:
-            parts[0] = f"{live[0].kind}: {live[0].stage} {live[0].fraction:.0%}"
-        return ", ".join(filter(None, parts))
+        parts = []
+        if len(live) == 1:
+            parts.append(f"{live[0].kind}: {live[0].stage} {live[0].fraction:.0%}")
+        elif running := len(live) or states.count("running"):
+            parts.append(f"{running} running")
+        if failed := len(self.jobs) - len(live) or states.count("failed"):
+            parts.append(f"{failed} failed")
+        return ", ".join(parts)

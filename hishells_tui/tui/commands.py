@@ -16,6 +16,7 @@ from pathlib import Path
 
 from hishells_tui.catalog import Catalog, store
 from hishells_tui.catalog.folder import entries, token
+from hishells_tui.catalog.status import is_locked
 
 HISHELLS = (sys.executable, "-P", "-u", "-X", "utf8", "-m", "hishells_tui")  # -P: no module of the user's folder
 FOLDER = "commands"
@@ -39,11 +40,9 @@ class Command:
     def state(self) -> str:
         if self.is_live:
             return "running"
-        return "cancelled" if self.log.with_suffix(".cancel").exists() else "failed" if self.has_failed else "done"
-
-    @property
-    def has_failed(self) -> bool:
-        return bool(FAILURE.search(self.output))
+        if self.log.with_suffix(".cancel").exists():
+            return "cancelled"
+        return "failed" if FAILURE.search(self.output) else "done"
 
     @property
     def can_be_stopped(self) -> bool:
@@ -51,7 +50,7 @@ class Command:
 
     def stop(self) -> None:
         """As ctrl+c would. Its lock shows that the pid is still its own."""
-        if _is_locked(self.log):
+        if is_locked(self.log):
             os.killpg(self.pid, signal.SIGINT)
             self.log.with_suffix(".cancel").touch()
 
@@ -92,18 +91,9 @@ def commands(catalog: Catalog) -> list[Command]:
             with suppress(OSError, ValueError, TypeError):  # just begun, just forgotten, or damaged
                 facts = json.loads(log.with_suffix(".json").read_bytes())
                 found.append(
-                    Command(log, is_live=_is_locked(log), output=_tail(log), ended_at=log.stat().st_mtime, **facts)
+                    Command(log, is_live=is_locked(log), output=_tail(log), ended_at=log.stat().st_mtime, **facts)
                 )
     return sorted(found, key=lambda command: command.started_at)
-
-
-def _is_locked(log: Path) -> bool:
-    with log.open("rb") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
 
 
 def _tail(log: Path) -> str:

@@ -94,9 +94,8 @@ class Frame(Screen[None], inherit_bindings=False):
         return text_sheet("", [(self.message, ALERT)], width, self.app.look)
 
     def _draw_tabs(self, canvas: Canvas) -> None:
-        end = canvas.phrases(
-            0, 0, [(label, IN_FOCUS * (tab == self.app.current_mode)) for tab, (label, _) in TABS.items()]
-        )
+        tabs = [(label, IN_FOCUS if tab == self.app.current_mode else "") for tab, (label, _) in TABS.items()]
+        end = canvas.phrases(0, 0, tabs)
         summary = self.app.activity.summary()
         text = summary or f"{self.app.catalog.path.parent.name}/{self.app.catalog.path.name}"
         canvas.write_right(canvas.width, 0, text[-max(1, canvas.width - end - 1) :], FIT if summary else FAINT)
@@ -107,8 +106,8 @@ class Frame(Screen[None], inherit_bindings=False):
             return
         bindings = [active.binding for active in self.active_bindings.values()]
         shown = {binding.action: binding for binding in reversed(bindings)}
-        always, x = ALWAYS * any(binding.key == "q" for binding in bindings), 0
-        end = canvas.width - sum(len(text) for text, _ in always)
+        always = ALWAYS if any(binding.key == "q" for binding in bindings) else []
+        x, end = 0, canvas.width - sum(len(text) for text, _ in always)
         for binding in bindings:
             key = self.app.get_key_display(binding)
             if binding.show and shown[binding.action] is binding and x + len(key + binding.description) + 2 <= end:

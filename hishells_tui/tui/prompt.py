@@ -54,7 +54,7 @@ class Prompt(Dialog):
 
     def compose(self) -> ComposeResult:
         with Vertical():
-            yield Drawing(lambda canvas: canvas.title(self._heading, [("enter, or esc to leave", FAINT)]), "title")
+            yield _heading(self._heading)
             yield self._line
             yield Static(self._hint, markup=False, id="hint")
 
@@ -84,7 +84,7 @@ class Choice(Dialog):
 
     def compose(self) -> ComposeResult:
         with Vertical():
-            yield Drawing(lambda canvas: canvas.title(self._heading, [("enter, or esc to leave", FAINT)]), "title")
+            yield _heading(self._heading)
             yield Line(placeholder="Type to narrow the list")
             yield self._list
 
@@ -106,5 +106,9 @@ class Choice(Dialog):
     def _draw_options(self, canvas: Canvas) -> None:
         for y, n in enumerate(self._cursor.visible(canvas.height, len(self._shown))):
             label, remark, _ = self._shown[n]
-            canvas.write(0, y, label.ljust(canvas.width), "reverse" * (n == self._cursor.index))
+            canvas.write_row(y, label, "", n == self._cursor.index)
             canvas.write_right(canvas.width, y, remark, "reverse" if n == self._cursor.index else FAINT)
+
+
+def _heading(title: str) -> Drawing:
+    return Drawing(lambda canvas: canvas.title(title, [("enter, or esc to leave", FAINT)]), "title")

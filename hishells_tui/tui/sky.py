@@ -87,15 +87,16 @@ class SkyScreen(Frame):
     def _draw_plane(self, name: str, canvas: Canvas) -> None:
         if self._sky and (self._sky.runs or self._value("name")):
             self._shown[name] = draw_sky(canvas, self._sky, PANELS[name], self._selected, self._zoom)
-        else:
-            canvas.write(2, 1, "Nothing has been searched yet. Press 2, then n." * (name == "l-b"), FAINT)
+        elif name == "l-b":
+            canvas.write(2, 1, "Nothing has been searched yet. Press 2, then n.", FAINT)
 
     def _draw_caption(self, canvas: Canvas) -> None:
         if self._sky:
-            counts = f"shells: {self._sky.shells['name'].size:,}, runs: {len(self._sky.runs):,}"
-            canvas.write_right(canvas.width, 0, f"{self.app.where}  {counts}", FAINT)
+            shells = "filtered shells" if str(self.app.where) else "shells"
+            counts = f"{shells}: {self._sky.shells['name'].size:,}, runs: {len(self._sky.runs):,}"
+            canvas.write_right(canvas.width, 0, counts, FAINT)
         if name := self._value("name"):
-            score = f"  score {self._value('score'):.2f}" * bool(np.isfinite(self._value("score")))
+            score = f"  score {self._value('score'):.2f}" if np.isfinite(self._value("score")) else ""
             canvas.phrases(0, 0, [(name, TITLE), (f"{score}  radius {self._value('radius_arcmin'):.1f}′  ", "")])
 
 

@@ -171,15 +171,13 @@ class SqlScreen(Frame):
         return self._fetched.rows[self._first % BLOCK :][:PAGE] if self._fetched else []
 
     def _show_page(self, fetched: Fetch, first: int) -> None:
-        self._fetched, self._first, page = fetched, first, fetched.rows[first % BLOCK :][:PAGE]
+        self._fetched, self._first = fetched, first
+        page = self._page()
         self._table.clear(columns=True)
         self._table.add_columns(*(Text(printable(column)) for column in fetched.rows.columns))
         self._table.add_rows([_text(column, value) for column, value in row.items()] for row in page)
-        total = (
-            f"over {fetched.offset + BLOCK:,}"
-            if len(fetched.rows) > BLOCK
-            else f"{fetched.offset + len(fetched.rows):,}"
-        )
+        known = fetched.offset + min(len(fetched.rows), BLOCK)
+        total = f"over {known:,}" if len(fetched.rows) > BLOCK else f"{known:,}"
         rows = f"rows {first + 1:,} to {first + len(page):,} of {total}" if page else "no rows"
         self._show(self._table)
         self._report(f"{rows}, {fetched.seconds:.2f} s")

@@ -69,9 +69,7 @@ def test_a_mistyped_filter_is_refused_with_its_cause(sky, text, cause):
         sky.page(text)
 
 
-def test_pages_counts_and_positions_agree(sky):
+def test_a_page_starts_at_its_offset_and_a_count_tells_the_unjudged(sky):
     [third] = sky.page("sort=l", 1, 2)
     assert third["l_deg"] == 140
-    assert sky.position(third["candidate_id"], "sort=l") == 2
-    assert sky.position(third["candidate_id"], "score=0.5") is None
     assert sky.count("score=0.5") == (3, 2)

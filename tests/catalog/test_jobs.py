@@ -57,7 +57,8 @@ def test_a_failure_leaves_its_reason_and_no_rows_until_the_job_is_started_again(
     assert catalog.jobs() == []
 
 
-def test_another_process_can_watch_and_cancel_a_job_that_check_leaves_alone(catalog):
+def test_another_process_can_watch_and_cancel_a_job_that_check_leaves_alone(tmp_path):
+    catalog = Catalog(tmp_path, threads=1)
     with pytest.raises(Cancelled), catalog.job("run", "a") as job:
         watcher = Catalog(catalog.path)
         job.progress("scoring", 0.25)
@@ -71,7 +72,8 @@ def test_another_process_can_watch_and_cancel_a_job_that_check_leaves_alone(cata
     assert catalog.jobs() == []
 
 
-def test_a_job_on_another_host_is_stale_only_after_a_long_silence(catalog):
+def test_a_job_on_another_host_is_stale_only_after_a_long_silence(tmp_path):
+    catalog = Catalog(tmp_path)
     add_run(catalog, "a", {})
     status = catalog.folder.make("jobs/far") / "status.json"
     status.write_text(

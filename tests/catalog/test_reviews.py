@@ -111,7 +111,7 @@ def test_a_duplicate_leaves_shells_and_its_original_outlives_the_run(catalog, a)
 
 def test_an_added_shell_has_a_name_a_picture_and_matches_and_cannot_be_added_twice(catalog, a):
     add_objects(catalog, "stars", l_deg=[100.05], b_deg=[0.5])
-    shell = a.add_shell(PLACE, cutout=shell_cutout(**PLACE))
+    shell = a.add_shell(PLACE, picture_of=lambda _, place: shell_cutout(**place))
     assert (shell["name"], shell["verdict"], shell["score"]) == ("GSH100.00+00.50-007", "shell", None)
     assert catalog.cutout(shell["candidate_id"]).l_deg == 100
     assert catalog.page("kind=wr") == [shell]

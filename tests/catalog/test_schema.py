@@ -68,13 +68,21 @@ def test_every_recipe_gives_rows_here_and_in_plain_duckdb(tmp_path):
 def test_a_catalog_of_format_1_opens_with_its_verdicts(tmp_path):
     """The folder was written by hishells 0.1.0. Never write it again: a new format gets a folder of its own."""
     catalog = open_catalog(shutil.copytree(Path(__file__).with_name("format1"), tmp_path / "copy"))
-    columns = ["name", "verdict", "radius_arcmin", "distance_source", "expected_false"]
-    assert [tuple(row.values()) for row in catalog.page("sort=l", columns=columns)] == [
-        ("GSH100.00+00.50-007", "likely", 9, "kinematic", None),
-        ("GSH137.00-01.00-060", "disputed", 15, "match", 0.5),
-        ("GSH138.00-01.00-060", None, 12, "kinematic", 2),
-        ("GSH139.00-01.00-060", "shell", 12, "reviewer", None),
+    shells = catalog.page("sort=l")
+    assert [
+        (row["name"], row["verdict"], round(row["radius_arcmin"], 1), row["distance_source"]) for row in shells
+    ] == [
+        ("GSH134.64+00.04-039", "disputed", 7.0, "match"),  # corrected
+        ("GSH134.68+00.30-045", "shell", 6.0, "reviewer"),  # its run was removed
+        ("GSH134.72+01.01-042", None, 5.8, "kinematic"),
+        ("GSH135.15+00.79-064", None, 8.6, "kinematic"),  # its verdict was undone
+        ("GSH135.18+00.26-037", None, 4.9, "kinematic"),  # found by daigle2003
+        ("GSH135.30+00.20-020", "likely", 9.0, "kinematic"),  # added by a reviewer
     ]
-    assert catalog.cutout(catalog.find("GSH139.00-01.00-060")["candidate_id"]).brightness_k.shape == (24, 32, 32)
-    assert [row["object"] for row in catalog.rows("FROM matches WHERE list = 'stars'")] == ["stars 1"]
+    assert [round(row["expected_false"] or 0, 4) for row in shells] == [0.0037, 0, 0.0037, 0.0037, 0, 0]
+    assert [catalog.cutout(row["candidate_id"]).brightness_k.shape[1:] for row in shells] == [(32, 32)] * 6
+    runs = catalog.rows("SELECT method, sky_fraction FROM runs ORDER BY method")
+    assert [tuple(run.values()) for run in runs] == [("daigle2003", 1), ("multiscale", 1)]
+    assert all(catalog.rows(f"FROM {view.name} LIMIT 1") for view in schema.public("VIEW"))
+    assert [row["object"] for row in catalog.rows("FROM matches WHERE list = 'stars'")] == ["star 1"]
     assert list(health.check(catalog)) == []

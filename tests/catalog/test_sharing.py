@@ -13,7 +13,7 @@ import duckdb
 import pytest
 
 from hishells_tui import open_catalog
-from hishells_tui.catalog import Catalog, health, schema
+from hishells_tui.catalog import Catalog, health, listing, schema
 from hishells_tui.errors import UserError
 from tests.catalog import writer
 from tests.catalog.builders import add_objects, add_run, synthetic_catalog
@@ -22,6 +22,12 @@ WHOLE_RUNS = """
     SELECT (SELECT count(*) FROM runs) AS runs, (SELECT count(*) FROM candidates) AS candidates,
         (SELECT count(*) FROM stages) AS stages, (SELECT count(*) FROM shells) AS shells
 """
+
+
+@pytest.fixture
+def catalog(tmp_path):
+    """With its catalog.duckdb."""
+    return Catalog(tmp_path / "catalog")
 
 
 def start(folder, mode):
@@ -160,7 +166,7 @@ def test_a_damaged_file_is_named_and_its_run_can_be_listed_and_removed(catalog, 
     with pytest.raises(UserError, match=f"{file} is .*--remove {broken}"):
         catalog.page()
     assert [str(file) in text for text in faults(catalog)] == [True]
-    assert {row["run_id"]: row["state"] for row in health.list_runs(catalog)} == {broken: "damaged", sound: "current"}
+    assert {row["run_id"]: row["state"] for row in listing.list_runs(catalog)} == {broken: "damaged", sound: "current"}
     catalog.remove_run(broken)
     assert [(row["l_deg"], row["verdict"]) for row in catalog.page("sort=l")] == [(10, "shell"), (30, None)]
 
@@ -189,3 +195,10 @@ def test_a_folder_with_a_users_own_jobs_is_not_made_a_catalog(tmp_path):
     with pytest.raises(UserError, match="already holds 'jobs'"):
         add_run(Catalog(tmp_path), "a", {})
     assert [path.name for path in tmp_path.iterdir()] == ["jobs"]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_even_a_first_job_that_fails_leaves_a_catalog_for_plain_duckdb(tmp_path, threads):
+    with pytest.raises(UserError, match="no gas"), Catalog(tmp_path, threads).job("run", "a"):
+        raise UserError("no gas")
+    assert plain(tmp_path, "SELECT count(*) FROM shells") == [(0,)]

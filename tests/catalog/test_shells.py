@@ -3,7 +3,7 @@ import pytest
 from astropy.coordinates import angular_separation
 
 from hishells_tui.errors import UserError
-from tests.catalog.builders import add_run
+from tests.catalog.builders import add_run, random_candidates
 
 
 def test_a_shell_in_two_runs_is_one_row_and_a_small_one_inside_it_is_another(catalog):
@@ -69,3 +69,14 @@ def test_the_index_is_disposable(catalog):
     add_run(catalog, "b", {"l_deg": 30})
     assert catalog.count() == (3, 3)
     assert not index.exists()
+
+
+def test_the_index_is_made_ahead_of_the_first_query_only_for_a_large_catalog(catalog):
+    add_run(catalog, "few", random_candidates(100))
+    catalog.refresh_index()
+    assert not list(catalog.path.glob("index/*"))
+    add_run(catalog, "many", random_candidates(6000))
+    catalog.refresh_index()
+    made = {path: path.stat().st_mtime_ns for path in catalog.path.glob("index/*")}
+    type(catalog)(catalog.path).page(limit=1)
+    assert made == {path: path.stat().st_mtime_ns for path in catalog.path.glob("index/*")} != {}

@@ -6,7 +6,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from hishells_tui.catalog import Catalog, filter
+from hishells_tui.catalog import Catalog, filter, plain
 from hishells_tui.cli import hishells, options, review
 from tests.catalog.builders import add_objects, add_run, run_id_of
 
@@ -17,6 +17,7 @@ NAME, RUN = "GSH359.00-01.00-060", run_id_of("a")
 def catalog(tmp_path, monkeypatch):
     monkeypatch.setenv("HISHELLS_CATALOG", str(tmp_path))
     monkeypatch.setenv("HISHELLS_REVIEWER", "reviewer-a")
+    monkeypatch.setattr(plain, "refresh", lambda folder: None)  # slow, and no command reads that file
     catalog = Catalog(tmp_path)
     add_run(
         catalog, "a", {"l_deg": [359, 1, *range(10, 58)], "score": [0.9, 0.8] + [0.5] * 48}, l_min_deg=358, l_max_deg=60
@@ -52,6 +53,11 @@ def test_a_table_is_cut_with_a_note_and_csv_is_whole(catalog):
     assert call("query", "--score", "1", "--format", "csv", "--columns", "name,score").stdout == "name,score\n"
 
 
+def test_a_mistyped_column_is_named_with_its_likes(catalog):
+    assert "Did you mean radius_arcmin or" in call("query", "--columns", "name,radius", status=1).stderr
+    assert list(rows("query", "--columns", "Name, l_deg,")[0]) == ["name", "l_deg"]
+
+
 def test_query_loads_neither_numpy_nor_arrow(catalog):
     script = "import sys; from hishells_tui.cli import hishells; hishells(['query'], standalone_mode=False); "
     script += "sys.exit(bool({'numpy', 'pyarrow'} & set(sys.modules)))"
@@ -66,6 +72,7 @@ def test_sql_reads_stdin_and_reports_a_mistake(catalog):
 
 def test_runs_lists_shows_and_removes(catalog):
     assert [(row["run_id"], row["candidates"]) for row in rows("runs")] == [(RUN, 50)]
+    assert "358.0:60.0  -2.5:2.5  -150:20" in call("runs").stdout
     shown = call("runs", "a.fits").stdout
     assert "settings.threshold" in shown
     assert shown.splitlines()[-1].split() == ["shapes", "50"]

@@ -20,6 +20,12 @@ def test_show_prints_the_measurements_and_every_picture_in_ascii(tmp_path):
         assert text in output
 
 
+def test_show_warns_of_a_bright_centre_and_of_physics_from_a_distance_within_its_error(tmp_path):
+    add_run(Catalog(tmp_path), "field", {"contrast": [-0.2], "distance_near_kpc": 0.1, "distance_near_error_kpc": 0.7})
+    output = show(tmp_path, "GSH138.00-01.00-060").stdout
+    assert "20% brighter" in output and "smaller than its error" in output
+
+
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [([], "either"), (["a", "--at", "1,2,3"], "either"), (["--at", "1,2"], "L,B,V"), (["nobody"], "No shell")],
@@ -36,7 +42,10 @@ def test_show_at_says_where_a_place_dropped_out_even_once_the_cube_has_gone(tmp_
     CliRunner().invoke(hishells, ["run", str(cube), "--catalog", str(folder), "--set", "min_score=1"])
     output = show(folder, "--at", "135,0.5,-50").stdout
     assert "dropped at" in output and "Spectrum" in output
+    added = ["review", "--add", "--centre", "135,0.5", "--v", "-50", "--radius", "5", "--v-exp", "8"]
+    CliRunner().invoke(hishells, [*added, "--catalog", str(folder)])
     cube.unlink()
+    assert "Spectrum" in show(folder, "GSH135.00+00.50-050").stdout
     output = show(folder, "--at", "135,0.5,-50").stdout
     assert "dropped at" in output and "The cube has moved" in output
     assert "No searched cube holds" in show(folder, "--at", "10,0,0").stderr

@@ -85,9 +85,8 @@ class Browser(Frame):
             candidate_id = shell["candidate_id"]
             await self.load(self.app.where, candidate_id)
             if self.current_id != candidate_id:
-                await self.load(
-                    ShellFilter.parse("verdict=duplicate" * (shell["verdict"] == "duplicate")), candidate_id
-                )
+                showing = "verdict=duplicate" if shell["verdict"] == "duplicate" else ""
+                await self.load(ShellFilter.parse(showing), candidate_id)
                 self.say("The filter hid that shell, and was changed.")
         else:
             await self.select(self.queue.index(candidate_id) or 0)

@@ -2,14 +2,12 @@
 
 import asyncio
 import re
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from hishells_tui.catalog import ShellFilter
 from hishells_tui.catalog.reviews import summarised
 from hishells_tui.catalog.rows import Row
-from hishells_tui.cube.cutout import cut_out
 from hishells_tui.errors import UserError
 from hishells_tui.ranges import parse_number
 from hishells_tui.render.facts import match_summary
@@ -80,16 +78,9 @@ async def accept(screen: Browser, shell: Row) -> Choice:
 
 def add(screen: Browser) -> Prompt:
     def keep(place: dict[str, float]) -> Row:
-        from hishells_tui.survey.place import look_at
-        from hishells_tui.survey.recipe import cube_of
+        from hishells_tui.tui.missed import picture_of
 
-        catalog, cutout = screen.app.catalog, None
-        if len(place) == len(MEASURES) and min(place["radius_arcmin"], place["v_exp_kms"]) > 0:
-            with suppress(UserError):  # a shell outside every searched cube has no pictures
-                run_id, _, _ = look_at(catalog, place["l_deg"], place["b_deg"], place["v_lsr_kms"]).fates[0]
-                cube = cube_of(catalog.find_runs(run_id)[0])
-                cutout = cut_out(cube, cube.grid, **place)
-        return catalog.reviewer().add_shell(place, cutout=cutout)
+        return screen.app.catalog.reviewer().add_shell(place, picture_of=picture_of)
 
     async def answer(text: str) -> None:
         shell = await asyncio.to_thread(keep, _measures(_terms(text)))

@@ -118,7 +118,7 @@ class ReviewScreen(Browser):
     async def action_order(self) -> None:
         async def sort(key: str) -> None:
             terms = [term for term in shlex.split(str(self.app.where)) if not term.startswith("sort=")]
-            await self.load(ShellFilter.parse(shlex.join(terms + [f"sort={key}"] * (key != "score"))))
+            await self.load(ShellFilter.parse(shlex.join(terms if key == "score" else [*terms, f"sort={key}"])))
 
         await self.app.push_screen(
             Choice("Order", [(ORDERS[key], f"sort={key}", partial(sort, key)) for key in ORDERS])

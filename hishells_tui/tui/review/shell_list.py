@@ -24,10 +24,8 @@ def draw_shells(canvas: Canvas, rows: Sequence[Row | None], selected: int, verdi
     is_assessed = any(row and row["expected_false"] is not None for row in rows)
     columns = [column for column in COLUMNS if is_assessed or column[1] != "expected_false"]
     ends = accumulate(width for _, _, width, _ in columns)
-    columns, prefix = (
-        [column for column, end in zip(columns, ends, strict=True) if 2 + NAME_WIDTH + end <= canvas.width],
-        "",
-    )
+    columns = [column for column, end in zip(columns, ends, strict=True) if 2 + NAME_WIDTH + end <= canvas.width]
+    prefix = ""
     if is_assessed and len(columns) < len(TIGHT_COLUMNS):
         columns, prefix = TIGHT_COLUMNS, PREFIX
     name_width = NAME_WIDTH - len(prefix)
@@ -40,9 +38,7 @@ def draw_shells(canvas: Canvas, rows: Sequence[Row | None], selected: int, verdi
             verdict = verdicts.get(row["candidate_id"], "")
             text = f"{VERDICT_MARKS.get(verdict, ' ')} {row['name'].removeprefix(prefix):{name_width}}"
             text += "".join(_number(row[column], width, decimals) for _, column, width, decimals in columns)
-            canvas.write(
-                0, y + 1, text.ljust(canvas.width), VERDICT_INKS.get(verdict, "") + " reverse" * (y == selected)
-            )
+            canvas.write_row(y + 1, text, VERDICT_INKS.get(verdict, ""), y == selected)
 
 
 def _number(value: float | None, width: int, decimals: int) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from hishells_tui.catalog.rows import Row, Rows
 from hishells_tui.catalog.status import JobStatus
 from hishells_tui.render.look import FAINT, FIT
-from hishells_tui.render.table import cell, table_lines
+from hishells_tui.render.table import table_lines
 from hishells_tui.tui.activity import Activity
 from hishells_tui.tui.commands import Command
 
@@ -47,7 +47,7 @@ def details(entry: Entry, stages: Rows | None) -> list[tuple[str, str]]:
         lines += [(f"{job.kind} {job.label}, started {time.ctime(job.started_at)} on {job.host}", "")]
     if command := entry.command:
         lines += [(f"$ hishells {shlex.join(command.arguments)}", FAINT)]
-        lines += [(line, "red" * line.startswith("Error: ")) for line in command.output.splitlines()]
+        lines += [(line, "red" if line.startswith("Error: ") else "") for line in command.output.splitlines()]
     if run := entry.run:
         if run["state"] == "damaged":
             return [("`hishells check` names the damaged files, and says what to do.", INKS["damaged"])]
@@ -55,7 +55,7 @@ def details(entry: Entry, stages: Rows | None) -> list[tuple[str, str]]:
         lines += [("", ""), (run["cube_path"], ""), (_footprint(run), "")]
         lines += [(line, "") for line in (run["notes"] or "").splitlines()]
         settings = json.loads(run["settings"] or "{}") | {"model": run["model"]}
-        lines += [(" ".join(f"{name}={cell(name, value)}" for name, value in settings.items()), FAINT)]
+        lines += [(" ".join(f"{name}={value}" for name, value in settings.items()), FAINT)]
     return lines
 
 
@@ -69,9 +69,8 @@ def _job(job: JobStatus, command: Command | None) -> Entry:
 def _command(command: Command) -> Entry:
     words = [Path(word).name or word for word in command.arguments]
     lines = command.output.splitlines() or [""]
-    outcome = next(
-        (line for line in lines if line.startswith("Error: ")), lines[-1] * (command.state in ("running", "failed"))
-    )
+    latest = lines[-1] if command.state in ("running", "failed") else ""
+    outcome = next((line for line in lines if line.startswith("Error: ")), latest)
     outcome = re.sub(r"^Error: (\S+: )?", "", outcome)  # the row already names the file
     return Entry(command.log.stem, command.state, f"$ {' '.join(words)}", outcome, command.ended_at, command=command)
 

@@ -10,7 +10,7 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from hishells_tui.catalog import ShellFilter, health
+from hishells_tui.catalog import ShellFilter, listing
 from hishells_tui.catalog.folder import Contents
 from hishells_tui.catalog.rows import Row, Rows
 from hishells_tui.errors import UserError
@@ -72,7 +72,7 @@ class RunsScreen(Frame):
         """The cursor stays with its entry, and follows a command into its jobs and on to its result."""
         activity = self.app.activity
         if activity.contents and (not self._seen or activity.contents.runs != self._seen.runs):
-            self._runs, self._seen = await asyncio.to_thread(health.list_runs, self.app.catalog), activity.contents
+            self._runs, self._seen = await asyncio.to_thread(listing.list_runs, self.app.catalog), activity.contents
         before, self.entries = self.entry, entries(activity, self._runs)
         same = [n for n, entry in enumerate(self.entries) if before and entry.key == before.key]
         log = before and before.command and before.command.log
@@ -133,7 +133,7 @@ class RunsScreen(Frame):
     async def _select(self, index: int) -> None:
         self._cursor.move(index, len(self.entries))
         if (entry := self.entry) and entry.run and entry.state != "damaged" and entry.key not in self._stages:
-            self._stages[entry.key] = await asyncio.to_thread(health.stages, self.app.catalog, entry.key)
+            self._stages[entry.key] = await asyncio.to_thread(listing.stages, self.app.catalog, entry.key)
         self.redraw()
 
     def _draw_entries(self, canvas: Canvas) -> None:
@@ -144,8 +144,8 @@ class RunsScreen(Frame):
         for y, n in enumerate(self._cursor.visible(canvas.height - 1, len(self.entries)), 1):
             entry = self.entries[n]
             what = entry.what if len(entry.what) <= width else f"{entry.what[: width - 1]}…"
-            text = f"{entry.state:{STATE_WIDTH}}{what:{width}}  {entry.outcome}".ljust(canvas.width)
-            canvas.write(0, y, text, INKS.get(entry.state, "") + " reverse" * (n == self._cursor.index))
+            text = f"{entry.state:{STATE_WIDTH}}{what:{width}}  {entry.outcome}"
+            canvas.write_row(y, text, INKS.get(entry.state, ""), n == self._cursor.index)
 
     def _write_details(self, width: int, look: Look) -> Canvas:
         lines = details(self.entry, self._stages.get(self.entry.key)) if self.entry else []
