@@ -2,10 +2,12 @@
 
 A channel is suspect if it is much rougher than those around it. Emission and absorption can be too, so it is kept if
 it looks like the sky in two of three ways: its structure grows with scale, it departs from the quiet channels
-in one direction only, and a neighbouring channel shares it.
+in one direction only, and a neighbouring channel shares it. A rough run of channels that starts and ends abruptly is
+never the sky.
 """
 
 import math
+from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -18,6 +20,9 @@ LOUD = 3.0  # times the roughness of the channels around
 WINDOWS = (7, 41)  # channels: for a spike within bright emission, and for runs such as the CGPS's first nine
 COOLEST_SYSTEM_K = 10.0  # emission adds to a receiver's noise
 BRIGHTEST_K = 150.0
+SHELF_CHANNELS = (4, 20)  # fewer may be a cold cloud
+COARSE_CLIFF = 5.0  # in wide channels a line's own edge is steep
+FADING = 1.3  # from one channel to the next, in the wing of a line
 
 
 def artefact_channels(voxels: Voxels, file_channel: float) -> np.ndarray:
@@ -63,16 +68,25 @@ def _judge(values: np.ndarray, near: np.ndarray, far: np.ndarray, is_coarse: boo
         warmed = one_sided and loudness[channel] < 1 + min(middle, BRIGHTEST_K) / COOLEST_SYSTEM_K
         # A wide channel may hold the whole of a line, which then need not show in its neighbours.
         bad[channel] = not warmed and sum(map(bool, (one_sided, grows, shared or (is_coarse and grows)))) < 2
-    return bad | _shelf(roughness[1], quiet[0]) | _shelf(roughness[1, ::-1], len(bad) - 1 - quiet[-1])[::-1]
+    return bad | _shelves(roughness[1], COARSE_CLIFF if is_coarse else LOUD)
 
 
-def _shelf(roughness: np.ndarray, length: int) -> np.ndarray:
-    """The first `length` channels, which are loud, if they end in a cliff: a line would fade."""
-    shelf = np.zeros(len(roughness), bool)
-    if length >= 4:
-        level = np.quantile(roughness[:length], 0.75)
-        shelf[:length] = roughness[length - 1] > 0.35 * level and roughness[length] < level / 5
-    return shelf
+def _shelves(roughness: np.ndarray, cliff: float) -> np.ndarray:
+    """Runs of rough channels with a cliff or the band's edge at each end, where a line would fade."""
+    count, (shortest, longest) = len(roughness), SHELF_CHANNELS
+
+    def ends(series: np.ndarray) -> np.ndarray:
+        last, foot, beyond = series[:-2], series[1:-1], series[2:]
+        return np.append(1 + np.flatnonzero((last > cliff / 2 * foot) & (foot < FADING * beyond)), count)
+
+    shelves = np.zeros(count, bool)
+    for start, stop in product(count - ends(roughness[::-1]), ends(roughness)):
+        if shortest <= stop - start <= min(longest, count / 3):
+            low, level = np.quantile(roughness[start:stop], [0.25, 0.5])
+            feet = [roughness[foot] for foot in (start - 1, stop) if 0 <= foot < count]
+            rim = min(roughness[start], roughness[stop - 1])  # it may be binned from one bad channel and one good
+            shelves[start:stop] |= rim > 0.4 * level and low > cliff * max(feet) > 0
+    return shelves
 
 
 def _quantile(values: np.ndarray, share: float) -> np.ndarray:

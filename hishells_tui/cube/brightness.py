@@ -37,9 +37,8 @@ def read_beam(cards: Cards, table_arcsec: np.ndarray | None, pixel_arcsec: float
     if options.beam_arcsec:
         cards.assume("The beam is the one given with --beam, whatever the header says.")
         return Beam(*options.beam_arcsec, "--beam")
-    if (
-        table_arcsec is not None and (known := (table_arcsec > NARROWEST_BEAM_ARCSEC).all(1)).any()
-    ):  # CASA writes 1e-38 for none
+    # CASA writes 1e-38 for a channel with no beam.
+    if table_arcsec is not None and (known := (table_arcsec > NARROWEST_BEAM_ARCSEC).all(1)).any():
         major, minor = np.median(table_arcsec[known], 0).tolist()
         return Beam(major, minor, "median of the BEAMS table", np.where(known, table_arcsec.prod(1), np.nan))
     widest = min(WIDEST_BEAM_ARCSEC, MOST_PIXELS_IN_A_BEAM * pixel_arcsec)
@@ -55,13 +54,16 @@ def read_beam(cards: Cards, table_arcsec: np.ndarray | None, pixel_arcsec: float
                     f"pixels of {pixel_arcsec:.3g} arcsec. Give it with --beam ARCSEC."
                 )
             return Beam(major * arcsec, minor * arcsec, major_key)
+    return _beam_in_history(cards, widest)
+
+
+def _beam_in_history(cards: Cards, widest_arcsec: float) -> Beam | None:
+    """AIPS writes degrees in its CLEAN line, and arcseconds in a task's inputs. The last line is the current one."""
     number = r"\s*=\s*(\d*\.?\d+(?:E[-+]?\d+)?)\s*(ARCSEC)?\s*"
-    for major, in_arcsec, minor, _ in reversed(
-        re.findall(f"BMAJ{number}BMIN{number}", " ".join(cards.history).upper())
-    ):
-        # AIPS writes degrees in its CLEAN line, and arcseconds in a task's inputs. The last line is the current one.
+    lines = re.findall(f"BMAJ{number}BMIN{number}", " ".join(cards.history).upper())
+    for major, in_arcsec, minor, _ in reversed(lines):
         axes = [float(axis) * (1 if in_arcsec else 3600) for axis in (major, minor)]
-        if NARROWEST_BEAM_ARCSEC < min(axes) <= max(axes) <= widest:
+        if NARROWEST_BEAM_ARCSEC < min(axes) <= max(axes) <= widest_arcsec:
             cards.assume("The beam is taken from the header's HISTORY.")
             return Beam(axes[0], axes[1], "HISTORY")
     return None

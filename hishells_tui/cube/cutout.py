@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from hishells_tui.cube.grid import Grid
+from hishells_tui.cube.grid import Grid, within
 from hishells_tui.cube.projection import Projection
 from hishells_tui.cube.sampling import add_bins
 from hishells_tui.cube.sphere import offset
 
 PIXELS = 32
 MOST_CHANNELS = 24
+HALF_SIDE_RADII = 2.0
 LEAST_HALF_BAND_KMS = 15.0
 PLACE = ("l_deg", "b_deg", "v_lsr_kms", "pixel_arcmin", "channel_kms")
 
@@ -37,9 +38,7 @@ class Cutout:
     def grid(self) -> Grid:
         """Its coordinates, and through `grid.header()` its WCS."""
         channels, rows, columns = self.brightness_k.shape
-        side = self.pixel_arcmin / 60
-        centre = ((columns - 1) / 2, (rows - 1) / 2)
-        projection = Projection("ARC", (self.l_deg, self.b_deg), centre, (-side, 0.0, 0.0, side))
+        projection = Projection.about(self.l_deg, self.b_deg, columns, self.pixel_arcmin)
         first_kms = float(self.velocities_kms[0])
         return Grid((channels, rows, columns), self.pixel_arcmin, self.channel_kms, None, first_kms, projection)
 
@@ -69,10 +68,10 @@ def cut_out(
     voxels: Any, grid: Grid, l_deg: float, b_deg: float, v_lsr_kms: float, radius_arcmin: float, v_exp_kms: float
 ) -> Cutout:
     """Two radii and two expansion velocities to each side of a place. `voxels` may also be an open `Cube`."""
-    band_kms = 2 * max(LEAST_HALF_BAND_KMS, 2 * v_exp_kms)
+    band_kms = 2 * half_band_kms(v_exp_kms)
     count = min(MOST_CHANNELS, math.ceil(band_kms / grid.channel_kms))
     channel_kms = max(grid.channel_kms, band_kms / count)
-    pixel_arcmin = 4 * radius_arcmin / PIXELS
+    pixel_arcmin = 2 * HALF_SIDE_RADII * radius_arcmin / PIXELS
     steps = pixel_arcmin * _centred(PIXELS)
     x, y = grid.to_pixel(*offset(l_deg, b_deg, -steps, steps[:, None]))
     channels = grid.channel(v_lsr_kms + channel_kms * _centred(count))
@@ -81,6 +80,10 @@ def cut_out(
     brightness_k = _sample(voxels, grid.shape, channels, y.ravel(), x.ravel(), channel_kms / grid.channel_kms, size)
     place = (l_deg, b_deg, v_lsr_kms, pixel_arcmin, channel_kms)
     return Cutout(brightness_k.reshape(count, PIXELS, PIXELS), *map(float, place))
+
+
+def half_band_kms(v_exp_kms: float) -> float:
+    return max(LEAST_HALF_BAND_KMS, 2 * v_exp_kms)
 
 
 def _centred(count: int) -> np.ndarray:
@@ -92,7 +95,7 @@ def _sample(
 ) -> np.ndarray:
     """[channel, place]: the means of about `size` by `size` pixels and of `depth` channels, blank if most are."""
     result = np.full((len(channels), len(x)), np.nan, np.float32)
-    inside = (np.abs(y - (shape[1] - 1) / 2) <= shape[1] / 2) & (np.abs(x - (shape[2] - 1) / 2) <= shape[2] / 2)
+    inside = within(shape[1:], y, x)
     band = _around(channels, depth, shape[0])
     if not inside.any() or band.start >= band.stop:
         return result

@@ -17,6 +17,14 @@ CHANNEL_KMS = 1.64892  # and CGPS channels in pairs
 Span = tuple[float, float]
 
 
+def within(shape: tuple[int, ...], *indices: ArrayLike) -> np.ndarray:
+    """Whether each place is in an array, out to the edges of its outermost cells."""
+    inside = np.array(True)
+    for index, length in zip(indices, shape, strict=True):
+        inside = inside & (np.abs(np.subtract(index, (length - 1) / 2)) <= length / 2)
+    return np.asarray(inside)
+
+
 @dataclass(frozen=True)
 class Grid:
     """Arrays on it are [channel, y, x] in float32 kelvin, with NaN for blank and the velocity rising."""
@@ -64,9 +72,7 @@ class Grid:
     def holds(self, l_deg: ArrayLike, b_deg: ArrayLike, v_kms: ArrayLike | None = None) -> np.ndarray:
         """Whether each place is in a voxel; without a velocity, whether it is on the map."""
         x, y = self.to_pixel(l_deg, b_deg)
-        place = (0 if v_kms is None else self.channel(v_kms), y, x)
-        channel, row, column = (abs(p - (n - 1) / 2) <= n / 2 for p, n in zip(place, self.shape, strict=True))
-        return np.asarray(channel & row & column)
+        return within(self.shape, 0 if v_kms is None else self.channel(v_kms), y, x)
 
     def pixel_arcmin_at(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
         """The size of the pixel at a place. On a map tens of degrees high it is far from `pixel_arcmin`."""

@@ -52,7 +52,7 @@ def find_image(path: Path) -> Image:
                 raise EOFError
             file.seek(end + -end % BLOCK)
     if found is None:
-        raise UserError("this FITS file holds no image, only tables or headers. Give an HI cube.")
+        raise UserError("this FITS file holds no image, only tables or headers. Give one that does.")
     if not primary.shape:
         _inherit(found.cards, primary.cards)
     return found

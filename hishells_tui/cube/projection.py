@@ -26,6 +26,12 @@ class Projection:
     equinox: float | None = None
     parameters: tuple[tuple[str, float], ...] = ()  # LONPOLE, LATPOLE and PVi_m
 
+    @classmethod
+    def about(cls, l_deg: float, b_deg: float, pixels: int, pixel_arcmin: float) -> "Projection":
+        """A square map on Galactic axes that keeps distances and bearings from its centre."""
+        middle, side_deg = (pixels - 1) / 2, pixel_arcmin / 60
+        return cls("ARC", (l_deg, b_deg), (middle, middle), (-side_deg, 0.0, 0.0, side_deg))
+
     @property
     def matrix(self) -> np.ndarray:
         return np.reshape(self.matrix_deg, (2, 2))

@@ -1,4 +1,4 @@
-"""The spectral axis of a header as radio velocities, and the frame that they are in."""
+"""The spectral axis of a header as radio velocities."""
 
 import math
 import re
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from hishells_tui.cube.axes import Axes, axis_type
 from hishells_tui.cube.cards import Cards
+from hishells_tui.cube.frames import MOTIONS_KMS, read_frame
 from hishells_tui.cube.grid import HI_HZ
 from hishells_tui.cube.options import ReadOptions
 from hishells_tui.cube.sphere import unit_vector
@@ -18,15 +19,9 @@ LIGHT_KMS = 299792.458
 LEAST_BAND_KMS = 20.0  # the twelve channels that a shell's spectrum needs
 WIDEST_CHANNEL_KMS = 25.0  # a whole shell fits in one such channel
 FASTEST_KMS = 60000.0  # a redshift of 0.25; the OH lines are 40,000 km/s the other way
+FASTEST_TELESCOPE_KMS = 51.0  # through the LSR: the Earth's orbit and spin, and the Sun's motion
+SAME_REST_KMS = 0.5  # headers round the rest frequency by up to this
 CO_HZ = (115.271e9, 110.201e9, 109.782e9)  # CO, 13CO and C18O, J = 1-0
-
-# The velocity of each frame through the kinematic LSR, as (U, V, W) in km/s.
-SUN_KMS = np.array([10.27, 15.32, 7.74])
-MOTIONS_KMS = {"LSR": np.zeros(3), "dynamical LSR": SUN_KMS - (9, 12, 7), "barycentric": SUN_KMS}
-FRAMES = {"LSRD": "dynamical LSR", "LSD": "dynamical LSR", "LSR": "LSR", "HEL": "barycentric", "BAR": "barycentric"}
-FRAMES |= {"TOP": "topocentric", "OBS": "topocentric", "GEO": "geocentric", "GAL": "galactocentric"}
-FRAMES |= {"SOU": "source", "CMB": "CMB", "LOCALGRP": "Local Group"}
-VELREF_FRAMES = dict(enumerate(("LSR", "HEL", "OBS", "LSD", "GEO", "SOU", "GAL"), 1))
 
 KMS = {"KM/S": 1, "M/S": 1e-3, "CM/S": 1e-5}
 HERTZ = {"HZ": 1, "KHZ": 1e3, "MHZ": 1e6, "GHZ": 1e9}
@@ -56,6 +51,8 @@ def read_spectrum(axes: Axes, axis: int, options: ReadOptions) -> Spectrum:
         raise UserError(f"its {name}-{suffix} channels are not evenly spaced. Regrid it to even velocities.")
     convention = _convention(cards, name, suffix)
     reference, step = cards.required(f"CRVAL{axis}"), axes.matrix((axis,)).item()
+    if convention == "frequency" and reference == 0:  # GILDAS counts from the rest frequency
+        reference = cards.number("RESTFREQ", "RESTFRQ") or 0
     offsets = step * (np.arange(1, axes.lengths[axis] + 1) - cards.required(f"CRPIX{axis}"))
     scale = _unit(cards, axis, convention, reference + offsets, options)
     reference, offsets = scale * reference, scale * offsets
@@ -66,10 +63,10 @@ def read_spectrum(axes: Axes, axis: int, options: ReadOptions) -> Spectrum:
             radio_kms = centre + (above - below) * offsets / (scale * step)
         else:
             radio_kms = _to_radio(reference + offsets, convention)
-    if convention == "frequency" and re.fullmatch("[OR](HEL|LSR)", suffix):
-        radio_kms += _gipsy_offset_kms(cards, axis, suffix, reference)
+    if convention == "frequency":
+        radio_kms += _doppler_kms(cards, axis, suffix, reference, scale * step, options)
     _check_band(radio_kms)
-    return Spectrum(radio_kms, _frame(cards, axis, options.frame), convention)
+    return Spectrum(radio_kms, read_frame(cards, axis, options.frame), convention)
 
 
 def _convention(cards: Cards, name: str, suffix: str) -> str:
@@ -150,7 +147,7 @@ def _check_line(cards: Cards, band_hz: float | None) -> None:
         is_co = any(abs(other / (j * line) - 1) < 0.01 for line in CO_HZ for j in (1, 2, 3, 4))
         what = "a CO cube" if is_co else "a cube of another line"
         raise UserError(f"this is {what}, at {other / 1e9:.6g} GHz. Give a cube of the HI line, at 1.42041 GHz.")
-    if rest and abs(rest / HI_HZ - 1) * LIGHT_KMS > 0.5:
+    if rest and abs(rest / HI_HZ - 1) * LIGHT_KMS > SAME_REST_KMS:
         used = "that of HI is used instead" if band_hz else "its velocities are taken as they stand"
         cards.assume(f"The header's rest frequency is {rest / 1e6:.4f} MHz, not {HI_HZ / 1e6:.4f}: {used}.")
     if not rest and not tuned:
@@ -160,8 +157,37 @@ def _check_line(cards: Cards, band_hz: float | None) -> None:
         cards.assume("The header gives no rest frequency: the line is taken to be HI.")
 
 
-def _gipsy_offset_kms(cards: Cards, axis: int, suffix: str, reference_hz: float) -> float:
-    """GIPSY keeps the telescope's frequencies, and says apart what velocity the reference channel has."""
+def _doppler_kms(
+    cards: Cards, axis: int, suffix: str, reference_hz: float, step_hz: float, options: ReadOptions
+) -> float:
+    """Older programs keep the telescope's or the source's frequencies, and give one channel's velocity apart."""
+    own_kms = float(_to_radio(reference_hz, "frequency"))
+    if re.fullmatch("[OR](HEL|LSR)", suffix):
+        return _gipsy_kms(cards, axis, suffix) - own_kms
+    if suffix or options.frame or cards.text("SPECSYS"):
+        return 0
+    if (source_ms := cards.number("VELO-LSR", "VELO-HEL")) and abs(own_kms) < SAME_REST_KMS:
+        cards.assume(
+            f"The rest frequency is at the source's velocity, {source_ms / 1000:+.2f} km/s, as GILDAS means it."
+        )
+        return source_ms / 1000 - own_kms
+    if not (code := cards.number("VELREF")):
+        return 0
+    if (pixel := cards.number("ALTRPIX")) is not None and (pinned_ms := cards.number("ALTRVAL")) is not None:
+        pinned_kms = _to_radio(pinned_ms / 1000, "radio velocity" if code >= 256 else "optical velocity")
+        pinned_hz = reference_hz + step_hz * (pixel - cards.required(f"CRPIX{axis}"))
+        if abs(shift_kms := float(pinned_kms - _to_radio(pinned_hz, "frequency"))) < FASTEST_TELESCOPE_KMS:
+            cards.assume(
+                f"The frequencies are the telescope's, as AIPS means them: ALTRVAL and ALTRPIX add {shift_kms:+.2f} "
+                "km/s. If they are in the velocity frame already, give --frame."
+            )
+            return shift_kms
+    cards.assume("The frequencies are taken to be in the frame that VELREF names, and not the telescope's.")
+    return 0
+
+
+def _gipsy_kms(cards: Cards, axis: int, suffix: str) -> float:
+    """The radio velocity of the reference channel."""
     if (velocity := cards.number(f"DRVAL{axis}")) is not None:
         velocity *= KMS.get(_spelled(cards.text(f"DUNIT{axis}")), 1e-3)
     elif (velocity := cards.number("VELR")) is not None:
@@ -169,7 +195,7 @@ def _gipsy_offset_kms(cards: Cards, axis: int, suffix: str, reference_hz: float)
     else:
         raise UserError(f"its FREQ-{suffix} axis has no reference velocity. Add the card DRVAL{axis} or VELR.")
     convention = "optical velocity" if suffix[0] == "O" else "radio velocity"
-    return float(_to_radio(velocity, convention) - _to_radio(reference_hz, "frequency"))
+    return float(_to_radio(velocity, convention))
 
 
 def _check_band(radio_kms: np.ndarray) -> None:
@@ -188,32 +214,3 @@ def check_band_kms(band_kms: float, what: str) -> None:
     if band_kms < LEAST_BAND_KMS:
         shown = math.floor(100 * band_kms) / 100
         raise UserError(f"{what} is {shown:g} km/s wide, and a shell needs {LEAST_BAND_KMS:g} km/s. Give a wider one.")
-
-
-def _frame(cards: Cards, axis: int, given: str | None) -> str:
-    def named(*texts: str) -> list[str]:
-        return [frame for text in texts if (frame := next((f for word, f in FRAMES.items() if word in text), None))]
-
-    ask = "Give it with --frame lsr or --frame barycentric."
-    stated = named(cards.text("SPECSYS"), cards.text(f"CTYPE{axis}"))
-    if given:
-        frame = named(given.upper())[0]
-        against = f", though the header says {stated[0]}" if stated and stated[0] != frame else ""
-        cards.assume(f"The velocity frame is {frame}, from --frame{against}.")
-        return frame
-    if len(set(stated)) > 1 and set(stated) != {"LSR", "dynamical LSR"}:
-        raise UserError(f"SPECSYS says that the frame is {stated[0]}, and CTYPE{axis} that it is {stated[1]}. {ask}")
-    if not stated and cards.number("VELREF") and cards.text(f"CTYPE{axis}").startswith("FREQ"):
-        cards.assume("The frequencies are taken to be in the frame that VELREF names, and not the telescope's.")
-    stated += named(VELREF_FRAMES.get(int(cards.number("VELREF") or 0) % 256, ""))
-    stated += named(*map(cards.text, ("VELDEF", "VELFRAME", "VFRAME")))
-    stated += named(*(key for key in ("VELO-LSR", "VELO-HEL") if cards.text(key)))  # GILDAS
-    if not stated:
-        cards.questions.append(f"the header gives no velocity frame. {ask}")
-        return "LSR"
-    if stated[0] not in MOTIONS_KMS:
-        raise UserError(
-            f"its velocities are in the {stated[0]} frame. Regrid it to the LSR, "
-            "or give --frame lsr or --frame barycentric if the header is wrong."
-        )
-    return stated[0]

@@ -35,10 +35,6 @@ def galactic_to_icrs(l_deg: ArrayLike, b_deg: ArrayLike) -> Pair:
     return rotate(ICRS_TO_GALACTIC.T, l_deg, b_deg)
 
 
-def icrs_to_galactic(ra_deg: ArrayLike, dec_deg: ArrayLike) -> Pair:
-    return rotate(ICRS_TO_GALACTIC, ra_deg, dec_deg)
-
-
 def _seen_from(l1: ArrayLike, b1: ArrayLike, l2: ArrayLike, b2: ArrayLike) -> tuple[np.ndarray, ...]:
     """The second direction's components east of, north of and along the first."""
     dl, b1, b2 = np.radians(np.subtract(l2, l1)), np.radians(b1), np.radians(b2)

@@ -111,3 +111,11 @@ def test_zeros_in_rounded_noise_and_in_a_models_cavity_are_data(tmp_path):
     model = np.full((COUNT, SIZE, SIZE), 50.0)
     model[50:70, 10:50, 10:50] = 0
     assert np.isfinite(opened(tmp_path, model).read()).all()
+
+
+@pytest.mark.parametrize("channels", [range(18), range(100, 110), range(105, 120)], ids=str)
+@pytest.mark.parametrize("pattern", [np.cos(np.hypot(X - 30, Y - 30) / 2.5), clouds(SIZE, 7)], ids=["rings", "patches"])
+def test_a_pattern_that_starts_and_ends_abruptly_is_blanked_in_a_band_full_of_gas(tmp_path, channels, pattern):
+    data = galaxy() + 15 * clouds(SIZE, 8) + 60 * clouds(SIZE, 9) * line(34, 5)
+    data[channels] += 100 * pattern
+    assert blank_channels(opened(tmp_path, data).read()) == sorted({channel // 2 for channel in channels})

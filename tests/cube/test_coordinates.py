@@ -214,3 +214,21 @@ def test_a_map_with_corners_off_the_sky_is_read_and_its_distortion_is_told(tmp_p
     cube = open_cube(write(tmp_path / "a.fits", sky((16, 44, 84)), **changes))
     assert list(cube.grid.footprint().values())[:4] == [0, 360, -90, 90]
     assert any("round shell" in note for note in cube.assumptions)
+
+
+@pytest.mark.parametrize(
+    ("changes", "middle_kms"),
+    [
+        ({"CRVAL3": HI_HZ * (1 + 70 / LIGHT_KMS), "VELREF": 257, "ALTRVAL": -50e3, "ALTRPIX": 12.5}, -50),
+        ({"CRVAL3": HI_HZ * (1 + 70 / LIGHT_KMS), "VELREF": 257, "ALTRVAL": 300e3, "ALTRPIX": 12.5}, -70),
+        ({"CRVAL3": HI_HZ * (1 + 70 / LIGHT_KMS), "SPECSYS": "LSRK", "VELREF": 257, "ALTRVAL": 0, "ALTRPIX": 1}, -70),
+        ({"CRVAL3": HI_HZ, "VELO-LSR": -50e3}, -50),
+        ({"CRVAL3": 0.0, "VELO-LSR": -50e3}, -50),
+        ({"CRVAL3": HI_HZ * (1 + 50 / LIGHT_KMS), "VELO-LSR": -50e3}, -50),
+    ],
+    ids=["AIPS", "AIPS, stale", "CASA", "GILDAS", "GILDAS, offsets", "GILDAS, shifted already"],
+)
+def test_frequencies_from_before_the_standard_take_the_velocity_given_beside_them(tmp_path, changes, middle_kms):
+    axis = {"CTYPE3": "FREQ", "CUNIT3": None, "CDELT3": 7812.5, "SPECSYS": None}
+    grid = open_cube(write(tmp_path / "a.fits", sky(), **axis | changes)).grid
+    assert grid.velocity(11.5) == pytest.approx(middle_kms, abs=0.01)
