@@ -67,11 +67,15 @@ def export(
         raise click.UsageError("Say what to write: a TABLE such as shells.csv, --cutouts, --figures or --scores.")
     if (format or columns) and not table:
         raise click.UsageError("--format and --columns describe a TABLE. Name one, such as shells.csv.")
+    if str(table) == "-":
+        raise click.UsageError("TABLE is a file. To print the shells, use `hishells query --format csv`.")
     if contours and not figures:
         raise click.UsageError("--contours are drawn on figures. Give --figures FOLDER too.")
     if figures and not find_spec("matplotlib"):
-        raise UserError("Figures need matplotlib. Install it with: pip install 'hishells[figures]'")
+        raise UserError("Figures need matplotlib. Install it with: pip install matplotlib")
     format = format or (_format_of(table) if table else None)
+    if columns and format == "ds9":
+        raise click.UsageError("DS9 regions have no columns to choose.")
     opened = open_catalog(catalog)
     run = _one_run(opened, where) if scores else {}
     shells = _pictured(opened, where, limit) if cutouts or figures else {}
@@ -102,7 +106,9 @@ def _format_of(table: Path) -> str:
 
 def _one_run(catalog: "Catalog", where: "ShellFilter") -> "Row":
     runs = catalog.find_runs(where.run) if where.run else catalog.rows("FROM runs")
-    if len(runs) != 1:
+    if not runs:
+        raise UserError("The catalog has no run, and so no scores. `hishells run CUBE` makes one.")
+    if len(runs) > 1:
         raise UserError(f"--scores is for one run, not {len(runs)}. Give --run with an id from `hishells runs`.")
     return runs[0]
 
@@ -123,9 +129,7 @@ def _write_table(
     from hishells_tui.export.files import writing
     from hishells_tui.export.selection import select_shells
 
-    if columns and format == "ds9":
-        raise click.UsageError("DS9 regions have no columns to choose.")
-    selection = select_shells(catalog, where, limit, [name.strip() for name in columns.split(",")] if columns else ())
+    selection = select_shells(catalog, where, limit, (columns or "").replace(",", " ").split())
     shells = selection.shells
     with writing(path) as file:
         if format == "csv":
@@ -134,9 +138,9 @@ def _write_table(
             rows = (row for batch in shells.to_batches(1000) for row in batch.to_pylist())
             file.writelines(f"{line}\n".encode() for line in csv_lines(shells.column_names, rows))
         else:
-            from hishells_tui.export.tables import table_bytes
+            from hishells_tui.export.tables import write_table
 
-            file.write(table_bytes(selection, format))
+            write_table(file, selection, format)
     options.note(f"Wrote {len(shells):,} shell{'s' * (len(shells) != 1)} to {path}.")
 
 

@@ -12,9 +12,10 @@ from matplotlib.patches import Circle, Ellipse
 from matplotlib.patheffects import withStroke
 
 from hishells_tui.catalog.rows import Row
+from hishells_tui.cube.cutout import HALF_SIDE_RADII
 from hishells_tui.export.files import ascii_line
 from hishells_tui.export.images import Image
-from hishells_tui.export.stamps import HALF_SIDE_RADII, Stamp
+from hishells_tui.export.stamps import Stamp
 from hishells_tui.export.views import CORE_RADII, SURROUNDINGS_RADII, Views, views_of
 
 PAGE_INCHES = (7.2, 9.4)  # the width of two journal columns
@@ -59,9 +60,8 @@ def draw_figure(shell: Row, stamp: Stamp, matches: Sequence[Row] = (), image: Im
     }
     _draw_channels(figure, shell, views, scale)
     sky = _draw_mean_map(figure, shell, views)
-    _mark_matches(sky, views, matches[:MOST_MATCHES])
-    if image:
-        figure.text(0.085, 0.008, _draw_contours(sky, views, image), size=7, parse_math=False)
+    captions = [_mark_matches(sky, views, matches[:MOST_MATCHES]), _draw_contours(sky, views, image) if image else ""]
+    figure.text(0.085, 0.003, "\n".join(filter(None, captions)), size=7, va="bottom", parse_math=False)
     _draw_spectrum_and_slice(figure, shell, views, scale)
     return figure
 
@@ -141,12 +141,15 @@ def _draw_mean_map(figure: Figure, shell: Row, views: Views) -> Any:
     return axes
 
 
-def _mark_matches(axes: Any, views: Views, matches: Sequence[Row]) -> None:
-    for match in matches:
+def _mark_matches(axes: Any, views: Views, matches: Sequence[Row]) -> str:
+    """Returns their caption: the map has room for numbers, but names would cover each other and the wall."""
+    for number, match in enumerate(matches, 1):
         place = views.grid.to_pixel(match["object_l_deg"], match["object_b_deg"])
         axes.plot(*place, "*" if match["kind"] == "wr" else "+", color=MATCH_COLOUR, markersize=7, path_effects=HALO)
-        text = {"size": 7, "color": MATCH_COLOUR, "path_effects": HALO, "parse_math": False}
-        axes.annotate(ascii_line(match["object"])[:24], place, (4, 4), textcoords="offset points", **text)
+        text = {"size": 7, "color": MATCH_COLOUR, "path_effects": HALO, "ha": "center", "va": "center"}
+        turn = 1 + number * 2 * math.pi / MOST_MATCHES  # neighbours get different sides
+        axes.annotate(str(number), place, (8 * math.cos(turn), 8 * math.sin(turn)), textcoords="offset points", **text)
+    return ";   ".join(f"{number}: {ascii_line(match['object'])[:24]}" for number, match in enumerate(matches, 1))
 
 
 def _draw_contours(axes: Any, views: Views, image: Image) -> str:

@@ -34,7 +34,8 @@ def writing(path: Path) -> Iterator[IO[bytes] | Any]:
     place = path.resolve()
     draft = place.with_name(f".{secrets.token_hex(6)}.part")
     try:
-        place.parent.mkdir(parents=True, exist_ok=True)
+        if not place.parent.exists():
+            place.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("wb") as file:
             if path.suffix == ".gz":
                 with gzip.GzipFile(path.stem, "wb", 6, file) as packed:

@@ -12,7 +12,7 @@ from astropy.table import MaskedColumn, Table
 from hishells_tui.export.files import ascii_line
 
 RULE = "-" * 80
-DECIMALS = {"deg": 5, "arcmin": 2, "km / s": 2, "kpc": 3, "pc": 1}  # other numbers get five figures
+DECIMALS = {"deg": 5, "arcmin": 2, "km / s": 2, "kpc": 3, "pc": 1, "": 5}  # other numbers get five figures
 
 
 def mrt_lines(table: Table, provenance: list[str]) -> Iterator[str]:
@@ -40,7 +40,7 @@ def _unit(column: MaskedColumn) -> str:
 
 def _formatted(column: MaskedColumn) -> tuple[tuple[str, int], list[str]]:
     """The Fortran format with its width, and the cells."""
-    decimals = DECIMALS.get(str(column.unit))
+    decimals = None if column.name.endswith("chance") else DECIMALS.get(str(column.unit or ""))
     code, spec = {"U": ("A{}", ""), "i": ("I{}", "d")}.get(column.dtype.kind) or (
         (f"F{{}}.{decimals}", f".{decimals}f") if decimals else ("E{}.4", ".4e")
     )

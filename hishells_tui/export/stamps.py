@@ -1,8 +1,7 @@
 """The gas around a shell: from its cube if that is still as it was searched, else from the run's stored cut-out."""
 
-import json
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,15 +11,14 @@ from astropy.io import fits
 from hishells_tui import __version__
 from hishells_tui.catalog import Catalog
 from hishells_tui.catalog.rows import Row
-from hishells_tui.cube.cutout import LEAST_HALF_BAND_KMS
+from hishells_tui.cube.cutout import HALF_SIDE_RADII, half_band_kms
 from hishells_tui.cube.grid import Grid
-from hishells_tui.cube.options import ReadOptions
-from hishells_tui.cube.reader import Cube, open_cube
+from hishells_tui.cube.reader import Cube
+from hishells_tui.cube.searched import cube_of
 from hishells_tui.cube.sphere import offset
 from hishells_tui.errors import UserError
 from hishells_tui.export.files import ascii_line
 
-HALF_SIDE_RADII = 2.0
 SHELL_CARDS = {
     "OBJECT": ("name", ""),
     "SHELLID": ("candidate_id", "candidate_id"),
@@ -65,25 +63,16 @@ class Stamps:
         return [row["run_id"] for row in rows if row["run_id"] in self._runs]
 
     def _open(self, run_id: str) -> Cube | None:
-        run = self._runs[run_id]
-        options = ReadOptions.from_dict(json.loads(run["reading"] or "{}"))
         try:
-            status = Path(run["cube_path"]).stat()
-            if (status.st_size, status.st_mtime_ns) != (run["cube_bytes"], run["cube_mtime_ns"]):
-                return None
-            return open_cube(run["cube_path"], replace(options, l_deg=None, b_deg=None, v_kms=None))
+            return cube_of(self._runs[run_id], whole=True)
         except (OSError, UserError):
             return None
-
-
-def half_band_kms(shell: Row) -> float:
-    return max(LEAST_HALF_BAND_KMS, 2 * (shell["v_exp_kms"] or 0))
 
 
 def _box(grid: Grid, shell: Row) -> tuple[slice, ...] | None:
     steps = HALF_SIDE_RADII * shell["radius_arcmin"] * np.linspace(-1, 1, 5)
     x, y = grid.to_pixel(*offset(shell["l_deg"], shell["b_deg"], steps, steps[:, None]))
-    channels = grid.channel(shell["v_lsr_kms"] + half_band_kms(shell) * np.array([-1, 1]))
+    channels = grid.channel(shell["v_lsr_kms"] + half_band_kms(shell["v_exp_kms"] or 0) * np.array([-1, 1]))
     if not np.isfinite(x).any():
         return None
     box = tuple(

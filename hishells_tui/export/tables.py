@@ -2,8 +2,11 @@
 
 import io
 from collections.abc import Callable, Iterator
+from typing import IO
+from xml.sax.saxutils import escape
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from astropy.io import fits, votable
 from astropy.table import Table
@@ -28,19 +31,15 @@ UCDS = {
 }
 
 
-def table_bytes(selection: Selection, format: str) -> bytes:
-    file = io.BytesIO()
-    match format:
-        case "parquet":
-            pq.write_table(_for_parquet(selection), file)
-        case "fits":
-            _fits(selection).writeto(file, checksum=True)
-        case "votable":
-            _votable(selection).to_xml(file)
-        case _:
-            lines = {"ecsv": _ecsv_lines, "mrt": _mrt_lines, "ds9": region_lines}[format](selection)
-            file.writelines(f"{line}\n".encode() for line in lines)
-    return file.getvalue()
+def write_table(file: IO[bytes], selection: Selection, format: str) -> None:
+    if format == "parquet":
+        pq.write_table(_for_parquet(selection), file)
+    elif format == "fits":
+        _fits(selection).writeto(whole := io.BytesIO(), checksum=True)  # astropy seeks, and gzip cannot
+        file.write(whole.getbuffer())
+    else:
+        lines = {"votable": _votable_lines, "ecsv": _ecsv_lines, "mrt": _mrt_lines, "ds9": region_lines}[format]
+        file.writelines(f"{line}\n".encode() for line in lines(selection))
 
 
 def _one_line(text: str) -> str:
@@ -48,15 +47,26 @@ def _one_line(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii_line(c) for c in text)
 
 
-def _astropy(shells: pa.Table, spell: Callable[[str], str], flags_as_numbers: bool = True) -> Table:
-    """Flags become 1 and 0 for the formats whose booleans cannot be empty."""
+def _spelt(shells: pa.Table, spell: Callable[[str], str], flags_as_numbers: bool = True) -> pa.Table:
+    """Each text as `spell` writes it. Flags become 1 and 0 for the formats whose booleans cannot be empty."""
     columns = {}
     for field, values in zip(shells.schema, shells.columns, strict=True):
         if pa.types.is_string(field.type):
             coded = values.combine_chunks().dictionary_encode()
             values = pa.array(map(spell, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
         columns[field.name] = values.cast(pa.int16()) if flags_as_numbers and field.type == pa.bool_() else values
-    table = to_astropy(pa.table(columns))
+    return pa.table(columns)
+
+
+def _text_rows(shells: pa.Table, separator: str, blank: str) -> Iterator[str]:
+    """Joined by Arrow, because astropy formats one cell at a time, which takes seconds for a survey."""
+    for batch in shells.to_batches(10_000):
+        cells = (column.cast(pa.string()).fill_null(blank) for column in batch.columns)
+        yield from pc.binary_join_element_wise(*cells, separator).to_pylist()
+
+
+def _astropy(shells: pa.Table, flags_as_numbers: bool = True) -> Table:
+    table = to_astropy(_spelt(shells, ascii_line, flags_as_numbers))
     for field in shells.schema:
         column = table[field.name]
         column.unit = field.metadata[b"unit"].decode() or None
@@ -66,25 +76,26 @@ def _astropy(shells: pa.Table, spell: Callable[[str], str], flags_as_numbers: bo
 
 
 def _header_only(selection: Selection) -> Table:
-    empty = _astropy(selection.shells[:0], str, flags_as_numbers=False)
+    empty = _astropy(selection.shells[:0], flags_as_numbers=False)
     empty.meta["provenance"] = selection.provenance
     return empty
 
 
 def _ecsv_lines(selection: Selection) -> Iterator[str]:
-    """astropy writes the header. It is ten times slower than this at rows with gaps."""
-
-    def cell(value: object) -> str:
-        return '"' + _one_line(value or "").replace('"', '""') + '"' if isinstance(value, str | None) else str(value)
-
     _header_only(selection).write(header := io.StringIO(), format="ascii.ecsv")
     yield header.getvalue().rstrip()
-    for batch in selection.shells.to_batches(1000):
-        yield from map(" ".join, zip(*(map(cell, column.to_pylist()) for column in batch.columns), strict=True))
+    quoted = _spelt(
+        selection.shells, lambda text: '"' + _one_line(text).replace('"', '""') + '"', flags_as_numbers=False
+    )
+    flags = {field.name for field in quoted.schema if field.type == pa.bool_()}
+    columns = [
+        pc.if_else(quoted[name], "True", "False") if name in flags else quoted[name] for name in quoted.column_names
+    ]
+    yield from _text_rows(pa.table(columns, quoted.column_names), " ", '""')
 
 
 def _mrt_lines(selection: Selection) -> Iterator[str]:
-    return mrt_lines(_astropy(selection.shells, ascii_line), selection.provenance)
+    return mrt_lines(_astropy(selection.shells), selection.provenance)
 
 
 def _for_parquet(selection: Selection) -> pa.Table:
@@ -93,12 +104,12 @@ def _for_parquet(selection: Selection) -> pa.Table:
     metadata = {"provenance": "\n".join(selection.provenance), "table_meta_yaml": "\n".join(get_yaml_from_table(empty))}
     for field, values in zip(selection.shells.schema, selection.shells.columns, strict=True):
         if pa.types.is_string(field.type):
-            metadata[f"table::len::{field.name}"] = str(max(map(len, map(str, values.to_pylist())), default=1))
+            metadata[f"table::len::{field.name}"] = str(max(len("None"), pc.max(pc.utf8_length(values)).as_py() or 0))
     return selection.shells.replace_schema_metadata(metadata)
 
 
 def _fits(selection: Selection) -> fits.HDUList:
-    table = _astropy(selection.shells, ascii_line)
+    table = _astropy(selection.shells)
     hdu = fits.table_to_hdu(table, name="SHELLS")
     for number, column in enumerate(table.itercols(), 1):
         hdu.header[f"TCOMM{number}"] = ascii_line(column.description)
@@ -109,8 +120,17 @@ def _fits(selection: Selection) -> fits.HDUList:
     return fits.HDUList([fits.PrimaryHDU(), hdu])
 
 
-def _votable(selection: Selection) -> votable.tree.VOTableFile:
-    shells = _astropy(selection.shells, _one_line)
+def _votable_lines(selection: Selection) -> Iterator[str]:
+    _empty_votable(selection).to_xml(empty := io.BytesIO())
+    head, end, tail = empty.getvalue().decode().partition("</TABLE>")
+    rows = _text_rows(_spelt(selection.shells, lambda text: escape(_one_line(text))), "</TD><TD>", "")
+    yield f"{head}<DATA><TABLEDATA>"
+    yield from (f"<TR><TD>{row}</TD></TR>" for row in rows)
+    yield f"</TABLEDATA></DATA>{end}{tail.rstrip()}"
+
+
+def _empty_votable(selection: Selection) -> votable.tree.VOTableFile:
+    shells = _astropy(selection.shells[:0])
     for column in shells.itercols():
         if column.unit == "erg":
             column.unit = "1e-7 J"  # the same, as VOUnits wants it
@@ -119,6 +139,8 @@ def _votable(selection: Selection) -> votable.tree.VOTableFile:
     table.description = "Expanding HI shells"
     for field in table.fields:
         field.ucd = UCDS.get(field.name)
+        if field.datatype == "unicodeChar":
+            field.arraysize = "*"
     document.infos.extend(
         votable.tree.Info(ID=f"provenance{n}", name="provenance", value=_one_line(line))
         for n, line in enumerate(selection.provenance)

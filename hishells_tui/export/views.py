@@ -1,15 +1,16 @@
 """The maps, spectra and slice of a shell's figure, on Galactic axes whatever its cube's are."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hishells_tui.catalog.rows import Row
+from hishells_tui.cube.cutout import HALF_SIDE_RADII
 from hishells_tui.cube.grid import Grid
 from hishells_tui.cube.projection import Projection
 from hishells_tui.export.images import sample
-from hishells_tui.export.stamps import HALF_SIDE_RADII, Stamp
+from hishells_tui.export.stamps import Stamp
 
 PANELS = 12
 CORE_RADII = 0.5  # the radius of the spectrum's aperture, and the width of the slice
@@ -34,16 +35,9 @@ class Views:
 def views_of(shell: Row, stamp: Stamp) -> Views:
     pixels = min(MOST_PIXELS, max(96, *stamp.grid.shape[1:]))
     pixel_arcmin, middle = 2 * HALF_SIDE_RADII * shell["radius_arcmin"] / pixels, (pixels - 1) / 2
-    side_deg = pixel_arcmin / 60
-    projection = Projection("ARC", (shell["l_deg"], shell["b_deg"]), (middle, middle), (-side_deg, 0.0, 0.0, side_deg))
-    grid = Grid(
-        (len(stamp.brightness_k), pixels, pixels),
-        pixel_arcmin,
-        stamp.grid.channel_kms,
-        stamp.grid.beam_arcmin,
-        stamp.grid.first_kms,
-        projection,
-    )
+    projection = Projection.about(shell["l_deg"], shell["b_deg"], pixels, pixel_arcmin)
+    shape = (len(stamp.brightness_k), pixels, pixels)
+    grid = replace(stamp.grid, shape=shape, pixel_arcmin=pixel_arcmin, projection=projection)
     y, x = np.indices((pixels, pixels))
     l_deg, b_deg = grid.to_galactic(x, y)
     places = stamp.grid.to_pixel(l_deg, b_deg)[::-1]

@@ -50,6 +50,15 @@ def test_astropy_reads_values_units_descriptions_and_gaps(export, ending):
     assert b"/survey/field" in Path(f"shells.{ending}").read_bytes()
 
 
+@pytest.mark.parametrize("ending", ["vot", "ecsv"])
+def test_text_formats_keep_every_digit_and_flag(export, catalog, ending):
+    export(f"shells.{ending}")
+    row, shell = Table.read(f"shells.{ending}", format=READERS[ending])[0], catalog.page()[0]
+    kept = {name: value for name, value in shell.items() if isinstance(value, float | int) and name in row.colnames}
+    assert {name: row[name] for name in kept} == kept
+    assert row["note"].startswith('=1+1, "Mégantic"; <b>')
+
+
 def test_parquet_keeps_text_nulls_and_units(export):
     export("shells.parquet")
     table = pq.read_table("shells.parquet")
