@@ -1,3 +1,4 @@
+import codecs
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,9 +35,22 @@ def lists(context: click.Context, format: str, catalog: Path) -> None:
         context.invoke(show, format=format, catalog=catalog)
 
 
+def _encoding(context: click.Context, parameter: click.Parameter, name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is not an encoding. Try utf-8, cp1252 or utf-16.") from None
+
+
 def file_options(command: options.Command) -> options.Command:
     for option in (
-        click.option("--encoding", default="utf-8-sig", metavar="NAME", help="Of a text file.  [default: utf-8]"),
+        click.option(
+            "--encoding",
+            default="utf-8-sig",
+            callback=_encoding,
+            metavar="NAME",
+            help="Of a text file.  [default: utf-8]",
+        ),
         click.option("--equinox", type=click.IntRange(1800, 2000), metavar="YEAR", help="Of RA and Dec: 1950, say."),
         click.option(
             "--use",

@@ -7,6 +7,8 @@ DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 SEXAGESIMAL = re.compile(
     r"""([-+]?)\ *(\d+) ([\s:hd°º]+) (\d+(?:\.\d*)?) (?:[\s:m'′’]+ (\d+(?:\.\d*)?))? [\sms'′’"″”]*""", re.VERBOSE
 )
+KEPT_AS_TEXT = re.compile(r"""^(?:'+|="(.*)"$)""")  # a spreadsheet's two ways
+MARK_AT_POINT = re.compile(r"""(?<=\d)(?:([sm°'′"″])\.|\.([sm°'′"″]))(\d+)$""")  # as journals print: 26s.0, 30.″2
 DEGREES_PER = {"deg": 1.0, "hour": 15.0, "rad": math.degrees(1), "arcmin": 1 / 60, "arcsec": 1 / 3600}
 
 
@@ -15,7 +17,8 @@ def parse_angle(text: str, unit: str | None, is_ra: bool = False) -> tuple[float
 
     A sexagesimal right ascension is in hours unless it is marked as degrees.
     """
-    text = text.lower().replace(",", ".").lstrip("'")  # a spreadsheet's mark for "keep as text"
+    text = KEPT_AS_TEXT.sub(r"\1", text.lower().replace(",", "."))
+    text = MARK_AT_POINT.sub(r".\3\1\2", text)
     if DECIMAL.fullmatch(number := re.sub(r"^([-+]) +|\s*(°|deg|d)$", r"\1", text)):
         scale = DEGREES_PER[unit or "deg"]
         return float(number) * scale, _step(number) * scale
@@ -26,9 +29,8 @@ def parse_angle(text: str, unit: str | None, is_ra: bool = False) -> tuple[float
         return math.nan, math.nan
     scale = 15 if is_ra and not re.search("[d°º]", mark) else 1
     angle = int(whole) + float(minutes) / 60 + float(seconds or 0) / 3600
-    return (-angle if sign == "-" else angle) * scale, (
-        _step(seconds) / 3600 if seconds else _step(minutes) / 60
-    ) * scale
+    step = _step(seconds) / 3600 if seconds else _step(minutes) / 60
+    return scale * (-angle if sign == "-" else angle), scale * step
 
 
 def _step(number: str) -> float:

@@ -90,7 +90,8 @@ def _joined(first: Column, sheet: Sheet) -> Column:
     at = next(i for i, column in enumerate(sheet.columns) if column.cells is first.cells)
     parts = [first]
     for column, part in zip(sheet.columns[at + 1 :], ("m(in|inutes?)?", "s(ec|econds?)?"), strict=False):
-        if not re.fullmatch(rf"((ra|dec?|glon|glat)[\W_]*(arc|d)?)?{part}\W*(\d{{4}}|[._]\d)?", column.label.lower()):
+        label = rf"((ra|dec?|glon|glat)[\W_]*(arc|d)?)?{part}\W*(\d{{4}}|[._]\d)?"
+        if not (re.fullmatch(label, column.label.lower()) if column.label else _is_under_label_of(first, column)):
             break
         parts.append(column)
     if len(parts) == 1 or not all(re.fullmatch(r"[-+]? *\d*(\.0)?", value) for value in first.values):
@@ -102,6 +103,16 @@ def _joined(first: Column, sheet: Sheet) -> Column:
     cells = [sign + " ".join(row).strip() if all(row[:2]) else "" for sign, *row in zip(signs, *numbers, strict=True)]
     label = " ".join(column.label for column in [before] * signed + parts)
     return Column(label, cells, description=first.description)
+
+
+def _is_under_label_of(first: Column, column: Column) -> bool:
+    """A spreadsheet saves one label over hours, minutes and seconds as `RA,,`."""
+    is_equatorial = bool(re.fullmatch(f"{KEYS['ra']}|{KEYS['dec']}", first.key))
+    return (
+        is_equatorial
+        and any(column.values)
+        and all(re.fullmatch(r"([0-5]?\d([.,]\d*)?)?", value) for value in column.values)
+    )
 
 
 def _in_whole_units(part: Column) -> list[str]:

@@ -17,6 +17,7 @@ from hishells_tui.errors import UserError
 from hishells_tui.lists.choices import some
 from hishells_tui.lists.delimited import read_delimited
 from hishells_tui.lists.sheet import Column, Sheet
+from hishells_tui.lists.vizier import is_votable
 
 MAX_MEGABYTES = 100  # the largest list in common use, WISE's HII regions, is 2 MB
 NO_POSITION = "Label them l and b, or RA and Dec, or name them: --use ra=COLUMN --use dec=COLUMN."
@@ -71,13 +72,11 @@ def _read_sheets(data: bytes, path: Path | None, encoding: str, has_position: Ca
     if data.startswith(b"PAR1"):
         columns = pq.read_table(io.BytesIO(data)).to_pydict()
         return [Sheet([Column(label, list(map(_text, values))) for label, values in columns.items()])]
-    if re.search(rb"<(\w+:)?VOTABLE", data[:5000]):
+    if is_votable(data):
         document = votable.parse(io.BytesIO(data), verify="ignore")
         frames = " ".join(f"{system.system} {system.equinox}" for system in document.iter_coosys())
         return [_from_table(table.to_table(use_names_over_ids=True), frames) for table in document.iter_tables()]
     text = data.decode(encoding)
-    if "\0" in text:
-        raise UnicodeError
     if table := _read_described(text, path):
         return [_from_table(table)]
     parts = re.split(r"^(?=#Table\s)", text, flags=re.MULTILINE) if text.count("\n#Table") > 1 else [text]
@@ -102,13 +101,17 @@ def _read_described(text: str, path: Path | None) -> Table | None:
         return ascii.read(lines, format="cds", guess=False)
     if re.match(r"(\\.*\n)*(\|.*\n){2,4} ", text):
         return ascii.read(lines, format="ipac", guess=False)
-    for readme in sorted(path.parent.glob("[Rr][Ee][Aa][Dd][Mm][Ee]*")) if path else ():
-        assert path
-        reader = ascii.get_reader(reader_cls=ascii.Cds, readme=str(readme), fill_values=[("", "0")])
-        reader.data.table_name = path.name.removesuffix(".gz")
-        if readme.is_file() and re.search(
-            rb"^" + re.escape(reader.data.table_name.encode()) + rb" +\d+ +\d+ ", readme.read_bytes(), re.MULTILINE
-        ):
+    return _read_by_readme(lines, path) if path else None
+
+
+def _read_by_readme(lines: list[str], path: Path) -> Table | None:
+    """If a ReadMe beside the file has it in its summary of files."""
+    name = path.name.removesuffix(".gz")
+    entry = re.compile(rb"^" + re.escape(name.encode()) + rb" +\d+ +\d+ ", re.MULTILINE)
+    for readme in sorted(path.parent.glob("[Rr][Ee][Aa][Dd][Mm][Ee]*")):
+        if readme.is_file() and entry.search(readme.read_bytes()):
+            reader = ascii.get_reader(reader_cls=ascii.Cds, readme=str(readme), fill_values=[("", "0")])
+            reader.data.table_name = name
             return reader.read(lines)
     return None
 

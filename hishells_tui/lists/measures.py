@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,6 +28,7 @@ FARTHEST_KPC = 60  # the Magellanic Clouds: a typical distance above this is mor
 FASTEST_KMS = 1000
 
 VALUE = re.compile(r"[~≈]? ?([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?) ?(?:(?:±|\+/?-) ?[\d.]+)?([^\d?:]*)[?: ]*", re.I)
+PLUS_MINUS = re.compile(r"(?:±|\+/?-) ?([\d.,]+\D*)$")
 THOUSANDS = re.compile(r"(?<=\d)(\s(?=\d{3}\b)|,(?=\d{3}\.)|\.(?=\d{3},))")  # where it can be nothing else
 GROUPED = r"[1-9]\d{0,2}[.,]\d{3}"
 
@@ -55,8 +56,11 @@ class Measures:
         if errors := self._find("distance_error", KPC, ERROR_OF.format(stem))[:2]:  # two are an upper and a lower one
             self.report.take("distance_error", errors, errors[0].unit or unit or "kpc (assumed)")
             error = np.abs([self._numbers(column, KPC, unit or "kpc") for column in errors]).mean(axis=0)
-        else:
+        elif len(columns) == 2:
             error = np.ptp(ends, axis=0) / 2
+        else:
+            after_sign = [match[1] if (match := PLUS_MINUS.search(value)) else "" for value in columns[0].values]
+            error = self._numbers(replace(columns[0], cells=after_sign), KPC, unit or "kpc")
         distance = ends.mean(axis=0)
         return distance, np.where(np.isnan(distance), np.nan, _positive(error))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from astropy.coordinates import FK4, SkyCoord
 
-from hishells_tui.cube.sphere import separation_arcmin
+from hishells_tui.cube.sphere import separation_arcmin, wrap
 from hishells_tui.errors import UserError
 from hishells_tui.lists.angles import DECIMAL, DEGREES_PER, parse_angle
 from hishells_tui.lists.axes import Axes, chosen_axes, find_axes
@@ -116,7 +116,7 @@ def _equinox(axes: Axes, sheet: Sheet, choices: Choices) -> tuple[int, str]:
 
 def _galactic(lon: np.ndarray, lat: np.ndarray, equinox: int | None) -> np.ndarray:
     if equinox is None:
-        return np.array([lon % 360 % 360, lat])  # twice, as -1e-20 % 360 rounds to 360
+        return np.array([wrap(lon), lat])
     place = SkyCoord(lon, lat, unit="deg", frame="icrs" if equinox == 2000 else FK4(equinox=f"B{equinox}")).galactic
     return np.array([place.l.deg, place.b.deg])
 

@@ -61,6 +61,7 @@ class Column:
     def unit(self) -> str | None:
         """The unit that the file states, else the one in the label."""
         stated = self.stated_unit.strip(" -")
+        stated = "deg" if stated == "d" and self.key.startswith("de") else stated  # as in "d m s"; else it is days
         return (unit_named(stated) or stated) if stated else self._meaning[1]
 
     @cached_property

@@ -33,22 +33,25 @@ def download(table: str, server: str, timeout_s: float) -> bytes:
     if not re.match(r"https?://[^/]", server):
         raise UserError(f"{server!r} is not a server's address. Write it like {SERVER}.")
     query = urlencode({"-source": table, "-out.max": "unlimited", "-out.all": "1", "-out.add": "_RAJ,_DEJ"})
+    url = f"{server.rstrip('/').removesuffix('/viz-bin')}/viz-bin/votable?{query}"
     try:
-        with urlopen(
-            f"{server.rstrip('/').removesuffix('/viz-bin')}/viz-bin/votable?{query}", timeout=timeout_s
-        ) as reply:
+        with urlopen(url, timeout=timeout_s) as reply:
             data = reply.read()
     except (OSError, HTTPException, ValueError) as error:
         cause = getattr(error, "reason", error)
         if isinstance(cause, TimeoutError):
             raise UserError(f"{server} did not answer within {timeout_s:g} s.") from error
         raise UserError(f"no whole reply from {server} ({cause}).") from error
-    if not re.search(rb"<(\w+:)?VOTABLE", data[:5000]):
+    if not is_votable(data):
         raise UserError(f"{server} sent something other than a table: {data[:80].decode(errors='replace')!r}.")
     rows = len(re.findall(rb"<(?:\w+:)?TR>", data))
     if rows == DEFAULT_ROW_LIMIT or cut_at(data, rows):
         raise UserError(f"the reply was cut at {rows} rows.")
     return data
+
+
+def is_votable(data: bytes) -> bool:
+    return bool(re.search(rb"<(\w+:)?VOTABLE", data[:5000]))
 
 
 def refuse_failure(data: bytes) -> None:

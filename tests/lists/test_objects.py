@@ -261,3 +261,28 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
 
 def test_a_quoted_line_that_starts_with_a_hash_is_no_comment():
     assert first('name,note,l,b\nA,"one\n# two",3,4\n# a comment\n')["l_deg"] == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "RA,Dec\n20h10m14s.19,+36°10′35″.1",
+        "RA,Dec\n20h10m14.s19,+36°10.′58",
+        "l,b\n73.°4468,1°.5466",
+        'RA,Dec\n="20:10:14.19",="+36:10:35.1"',
+        "RA,,,Dec,,\n20,10,14.19,36,10,35.1",
+        "Name,RA (J2000),,,Dec (J2000),,\n,h,m,s,d,m,s\nx,20,10,14.19,36,10,35.1",
+    ],
+)
+def test_angles_as_journals_print_them_and_spreadsheets_save_them(text):
+    assert place(first(text)) == WR_134
+
+
+def test_an_error_in_the_distances_own_cell_is_kept():
+    rows, report = parse("l,b,Dist (pc)\n1,1,2000 ± 300\n2,2,1500\n3,3,2.5+/-0.5 kpc")
+    assert [row["distance_error_kpc"] for row in rows] == pytest.approx([0.3, None, 0.5])
+    assert not report.notes
+
+
+def test_a_column_with_no_label_is_not_the_minutes_of_a_latitude():
+    assert place(first("l,b,\n138,-1,12")) == (138, -1)
