@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -101,6 +102,13 @@ def note(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
+def would_wrap(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether stdout is a terminal that is too narrow for this table."""
+    from hishells_tui.render.table import table_lines
+
+    return sys.stdout.isatty() and max(map(len, table_lines(columns, rows))) > shutil.get_terminal_size().columns
+
+
 def print_rows(rows: "Sequence[Mapping[str, Any]] | pa.Table", format: str) -> None:
     """Print a list of dicts, or an Arrow table, on stdout."""
     from hishells_tui.render.table import csv_lines, json_lines, table_lines
@@ -115,7 +123,6 @@ def print_rows(rows: "Sequence[Mapping[str, Any]] | pa.Table", format: str) -> N
 
 def print_query(catalog: "Catalog", query: str, parameters: list[Any] | None, format: str, limit: int | None) -> None:
     """Print a result of any size as csv or json. It goes through a file, so that stdout gets all of it or none."""
-    import shutil
     import tempfile
     from itertools import islice
 

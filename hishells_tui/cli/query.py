@@ -1,5 +1,3 @@
-import shutil
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -62,11 +60,9 @@ def _named_columns(catalog: "Catalog", text: str) -> list[str]:
 
 def _telling_columns(rows: "Rows") -> list[str]:
     """A terminal that is too narrow for them all loses those that the name repeats."""
-    from hishells_tui.render.table import table_lines
-
     columns = [*BRIEF, *(name for name in WHEN_KNOWN if any(row[name] is not None for row in rows))]
     if len({row["name"] for row in rows}) < len(rows):
         columns.append("candidate_id")
-    if sys.stdout.isatty() and max(map(len, table_lines(columns, rows))) > shutil.get_terminal_size().columns:
+    if options.would_wrap(columns, rows):
         return [name for name in columns if name not in IN_THE_NAME]
     return columns

@@ -53,9 +53,7 @@ def runs(names: tuple[str, ...], remove: bool, format: str, catalog: Path) -> No
     elif names:
         click.echo("\n\n".join("\n".join(_description(row)) for row in rows))
     elif rows:
-        rows[:] = [row | _coverage(row) for row in rows]
-        rows.columns = [name for name in BRIEF if name != "state" or any(row[name] != "current" for row in rows)]
-        options.print_rows(rows, format)
+        options.print_rows(_brief(rows), format)
     else:
         options.note("The catalog has no finished runs.")
     if any(row["state"] == "damaged" for row in rows):
@@ -82,6 +80,15 @@ def _remove(catalog: "Catalog", names: tuple[str, ...]) -> None:
         catalog.remove_run(run_id)
         options.note(f"Removed run {run_id}.")
     catalog.refresh_index()
+
+
+def _brief(runs: list["Row"]) -> list["Row"]:
+    """A terminal that is too narrow gets the start of each id and the name of each cube, which name a run too."""
+    columns = [name for name in BRIEF if name != "state" or any(run["state"] != "current" for run in runs)]
+    runs = [run | _coverage(run) for run in runs]
+    if options.would_wrap(columns, runs):
+        runs = [run | {"run_id": run["run_id"][:8], "cube_path": Path(run["cube_path"] or "").name} for run in runs]
+    return [{name: run[name] for name in columns} for run in runs]
 
 
 def _coverage(run: "Row") -> "Row":

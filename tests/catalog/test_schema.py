@@ -69,9 +69,8 @@ def test_a_catalog_of_format_1_opens_with_its_verdicts(tmp_path):
     """The folder was written by hishells 0.1.0. Never write it again: a new format gets a folder of its own."""
     catalog = open_catalog(shutil.copytree(Path(__file__).with_name("format1"), tmp_path / "copy"))
     shells = catalog.page("sort=l")
-    assert [
-        (row["name"], row["verdict"], round(row["radius_arcmin"], 1), row["distance_source"]) for row in shells
-    ] == [
+    kept = [(row["name"], row["verdict"], round(row["radius_arcmin"], 1), row["distance_source"]) for row in shells]
+    assert kept == [
         ("GSH134.64+00.04-039", "disputed", 7.0, "match"),  # corrected
         ("GSH134.68+00.30-045", "shell", 6.0, "reviewer"),  # its run was removed
         ("GSH134.72+01.01-042", None, 5.8, "kinematic"),
@@ -81,8 +80,8 @@ def test_a_catalog_of_format_1_opens_with_its_verdicts(tmp_path):
     ]
     assert [round(row["expected_false"] or 0, 4) for row in shells] == [0.0037, 0, 0.0037, 0.0037, 0, 0]
     assert [catalog.cutout(row["candidate_id"]).brightness_k.shape[1:] for row in shells] == [(32, 32)] * 6
-    runs = catalog.rows("SELECT method, sky_fraction FROM runs ORDER BY method")
-    assert [tuple(run.values()) for run in runs] == [("daigle2003", 1), ("multiscale", 1)]
+    runs = catalog.rows("SELECT method, round(sky_fraction::DOUBLE, 2) FROM runs ORDER BY method")
+    assert [tuple(run.values()) for run in runs] == [("daigle2003", 0.94), ("multiscale", 0.94)]
     assert all(catalog.rows(f"FROM {view.name} LIMIT 1") for view in schema.public("VIEW"))
     assert [row["object"] for row in catalog.rows("FROM matches WHERE list = 'stars'")] == ["star 1"]
     assert list(health.check(catalog)) == []

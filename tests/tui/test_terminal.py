@@ -42,6 +42,13 @@ def test_ascii_is_all_that_is_sent_and_no_note_steers_the_terminal(catalog, name
     assert not re.search(rb"\x1b\[(\d+;)*[349][0-8][;m]", app.received)  # no colour
 
 
+@pytest.mark.parametrize(("command", "text"), [("query", "likely"), ("runs", "field.fits")])
+def test_the_usual_tables_fit_80_columns(catalog, names, command, text):
+    catalog.reviewer().record(names[0], "likely")
+    with terminal(command, "--catalog", catalog.path) as printed:
+        assert max(map(len, printed.read(30, until=text).splitlines())) <= 80
+
+
 def test_without_a_terminal_the_app_says_so(catalog):
     done = subprocess.run([sys.executable, "-m", "hishells_tui"], capture_output=True, text=True, input="")
     assert done.returncode == 1 and "needs a terminal" in done.stderr
