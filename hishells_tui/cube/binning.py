@@ -9,13 +9,11 @@ import numpy as np
 
 from hishells_tui.cube.contents import Source
 from hishells_tui.cube.sampling import Sampling, add_bins
-from hishells_tui.cube.storage import Fetch
+from hishells_tui.cube.storage import Fetch, decode_floats
 from hishells_tui.cube.voxels import Voxels
 
 STRIP_VALUES = 1 << 17  # with their float32 copy they stay in a core's cache
 SLAB_CELLS = 1 << 20  # of the result, held by one thread at a time
-LARGEST_VALUE = 1e12  # beyond it a float is a mark for blank, as GILDAS's 1.23456e34 is
-BLANK_MARKS = (-999, -9999, -32767, -32768, -99999, -999999)  # which programs that have no NaN write among floats
 NOTHING, ONLY_ZEROS, DATA = range(3)
 
 Sums = tuple[np.ndarray, np.ndarray | None]  # means with blanks as zero, and the share that is blank if any is
@@ -127,11 +125,7 @@ class Binning:
     def _decode(self, stored: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """Values in this machine's byte order, and where the blanks are if there are any."""
         if stored.dtype.kind == "f":
-            with np.errstate(over="ignore", invalid="ignore"):
-                values = stored.astype(np.float32)
-            blank = ~(np.abs(values) < LARGEST_VALUE)
-            if np.fmin.reduce(values, None) <= max(BLANK_MARKS):
-                blank |= np.isin(values, BLANK_MARKS)
+            values, blank = decode_floats(stored)
             return values, blank if blank.any() else None
         values = stored.astype(stored.dtype.newbyteorder("="))
         blank = np.array(False) if self.source.blank is None else values == int(self.source.blank)

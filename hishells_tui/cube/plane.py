@@ -11,6 +11,7 @@ from hishells_tui.cube.celestial import read_projection
 from hishells_tui.cube.contents import Source, errors_naming, read_source
 from hishells_tui.cube.hdus import find_image
 from hishells_tui.cube.projection import Projection
+from hishells_tui.cube.storage import decode_floats
 from hishells_tui.errors import UserError
 
 
@@ -26,7 +27,8 @@ class Plane:
         with errors_naming(image.path), image.reading(to_the_end=True) as fetch:
             stored = fetch(tuple(slice(0, length) for length in image.shape))
         stored = np.moveaxis(stored, source.axes, (0, 1)).reshape(self.shape)
-        return np.where(stored == source.blank, np.nan, stored.astype(np.float32) * source.scale + source.zero)
+        values, blank = decode_floats(stored) if stored.dtype.kind == "f" else (stored, stored == source.blank)
+        return np.where(blank, np.nan, values.astype(np.float32)) * source.scale + source.zero
 
 
 def open_plane(path: Path, remedy: str, car: str | None = None) -> Plane:

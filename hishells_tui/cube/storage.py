@@ -16,6 +16,8 @@ from hishells_tui.cube.cards import Cards
 from hishells_tui.errors import UserError
 
 TILE_SLAB_BYTES = 1 << 24
+LARGEST_VALUE = 1e12  # beyond it a float is a mark for blank, as GILDAS's 1.23456e34 is
+BLANK_MARKS = (-999, -9999, -32767, -32768, -99999, -999999)  # which programs that have no NaN write among floats
 
 Box = tuple[slice, ...]  # in numpy's order, which is the reverse of the header's
 Fetch = Callable[[Box], np.ndarray]
@@ -104,6 +106,16 @@ class _Tiles:
                 room //= held[0].stop - held[0].start
             self.values = hdu.section[tuple(held)]
         self.held = tuple(held)
+
+
+def decode_floats(stored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As float32, and which of them stand for blank."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = stored.astype(np.float32)
+    blank = ~(np.abs(values) < LARGEST_VALUE)
+    if np.fmin.reduce(values, None) <= max(BLANK_MARKS):
+        blank |= np.isin(values, BLANK_MARKS)
+    return values, blank
 
 
 def open_stream(path: Path, is_gzipped: bool) -> Any:

@@ -31,6 +31,6 @@ def open_weights(path: Path, cube: Contents, car: str | None) -> Plane:
 def weightless_pixels(weights: Plane) -> np.ndarray:
     """[row, column] of the file: where the weight is blank or next to nothing."""
     values = weights.read()
-    if not (positive := values[(values > 0) & (values < np.inf)]).size:
+    if not (positive := values[values > 0]).size:
         raise UserError(f"{weights.source.image.path}: no pixel has any weight. {REMEDY}")
     return ~(values >= LEAST_WEIGHT * np.quantile(positive, 0.9))

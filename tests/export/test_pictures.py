@@ -113,6 +113,12 @@ def test_a_figure_is_one_page_even_when_the_cube_has_gone(export, cube):
     assert b"/Count 1 " in Path(f"figures/{NAME}.pdf").read_bytes()
 
 
+def test_marks_for_blank_draw_no_contours(tmp_path):
+    with fits.open(write_sky(tmp_path / "co.fits", 1), "update") as hdus:
+        hdus[0].data[0, 0, :2] = 1.23456e34, -999
+    assert np.argwhere(np.isnan(read_image(tmp_path / "co.fits").values)).tolist() == [[0, 0], [0, 1]]
+
+
 def test_a_cube_is_refused_as_contours(export, cube):
     assert "it has 31 planes" in export("--figures", "figures", "--contours", "cube.fits").stderr
 
