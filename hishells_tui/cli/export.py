@@ -177,5 +177,5 @@ def _write_pictures(
             options.note(f"Wrote {path}{remark}.")
     if missing:
         raise UserError(
-            f"Neither the cube nor a stored cut-out is left of {', '.join(missing)}. Search the cube again."
+            f"Neither the cube nor a stored cut-out is left of {', '.join(missing)}. Search a cube that covers it."
         )
