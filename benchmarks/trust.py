@@ -61,25 +61,22 @@ def porosity(catalog: Catalog) -> None:
     print(f"  porosity of {inside.sum()} shells: {true:.3g} in truth; {text}")
 
 
-def add_grating_rings(cube: Path, seed: int) -> None:
-    """An artefact that no training sky has: dark discs with bright rims, that keep their size through some channels."""
+def add_ripples(cube: Path, seed: int) -> None:
+    """An artefact that no training sky has, and that fools the shipped model: dips ringed by sidelobes."""
     rng = np.random.default_rng(seed)
     with fits.open(cube, "update") as file:
         channel, y, x = np.ogrid[tuple(map(slice, file[0].data.shape))]
         for _ in range(25):
-            middle, centre = rng.uniform(15, 80), rng.uniform(0, 192, 2)
-            across = np.hypot(y - centre[0], x - centre[1]) / rng.uniform(5, 14)
-            ripple = -np.cos(np.pi * across) * np.exp(-((across / 1.6) ** 2))
-            file[0].data *= 1 + rng.uniform(0.3, 0.6) * ripple * np.exp(
-                -0.5 * ((channel - middle) / rng.uniform(3, 6)) ** 2
-            )
+            across = np.hypot(y - rng.uniform(0, 192), x - rng.uniform(0, 192)) / rng.uniform(5, 14)
+            distance = np.hypot(across, (channel - rng.uniform(15, 80)) / rng.uniform(4, 9))
+            file[0].data *= 1 - rng.uniform(0.3, 0.6) * np.cos(np.pi * distance) * np.exp(-((distance / 1.6) ** 2))
 
 
 def learning(folder: Path) -> None:
     cubes = simulate(folder, "cascade", range(3000, 3016))
     for seed, cube in enumerate(cubes):
-        add_grating_rings(cube, seed)
-    assessed(cubes[:8], folder / "rings")
+        add_ripples(cube, seed)
+    assessed(cubes[:8], folder / "ripples")
 
     def false_at_equal_yield(name: str, *flags: object) -> None:
         hishells("run", *cubes[8:], "--catalog", folder / name, "--set", "min_score=0.001", *flags)
@@ -89,7 +86,7 @@ def learning(folder: Path) -> None:
         print(f"  {name}: {counts} false in other cubes, at yields of 50, 60 and 70%")
 
     false_at_equal_yield("shipped")
-    catalog = Catalog(folder / "rings")
+    catalog = Catalog(folder / "ripples")
     false, best = {row["candidate_id"] for row in compare(catalog)[1]}, catalog.page(limit=200)
     for first, last in ((0, 10), (10, 200)):
         for shell in best[first:last]:

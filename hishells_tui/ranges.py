@@ -47,7 +47,5 @@ def parse_longitudes(text: str) -> Range:
         return 0, 360
     start, end = low % 360, high % 360 or (360 if low < high else 0)
     if low > high and (end - start) % 360 > 180:
-        raise UserError(
-            f"The range {text} is reversed. Write {high:g}:{low:g}, or {low - 360:g}:{high:g} to cross zero."
-        )
+        raise UserError(f"The range {text} is reversed. Write {high:g}:{low:g}.")
     return start, end

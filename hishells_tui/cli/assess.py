@@ -76,6 +76,7 @@ def assess(
     wanted = Injections(injections, seed=seed, **{name: ends for name, ends in ranges.items() if ends})
     with working.progress_line(opened):
         failures = assess_runs(opened, chosen, wanted, allowance)
+    opened.refresh_index()
     for method in dict.fromkeys(run["method"] for run in chosen):
         ids = [run["run_id"] for run in chosen if run["method"] == method and run["run_id"] not in failures]
         if ids and format == "table":

@@ -1,6 +1,5 @@
 import re
 from collections import Counter
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -71,8 +70,8 @@ def export(
         raise click.UsageError("TABLE is a file. To print the shells, use `hishells query --format csv`.")
     if contours and not figures:
         raise click.UsageError("--contours are drawn on figures. Give --figures FOLDER too.")
-    if figures and not find_spec("matplotlib"):
-        raise UserError("Figures need matplotlib. Install it with: pip install matplotlib")
+    if figures:
+        options.require_matplotlib()
     format = format or (_format_of(table) if table else None)
     if columns and format == "ds9":
         raise click.UsageError("DS9 regions have no columns to choose.")

@@ -1,4 +1,3 @@
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,8 +49,8 @@ def population(
 
     if figure and figure.suffix.lower() not in (".pdf", ".png", ".svg"):
         raise UserError(f"{figure}: a figure's name ends in .pdf, .png or .svg.")
-    if figure and not find_spec("matplotlib"):
-        raise UserError("Figures need matplotlib. Install hishells with its `figures` extra.")
+    if figure:
+        options.require_matplotlib()
     check_free([figure] if figure else [], overwrite)
     distances, radii = (parse_range(text) if text else None for text in (distance, radius_pc))
     opened = open_catalog(catalog)

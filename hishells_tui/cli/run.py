@@ -70,6 +70,7 @@ def run(
                 for text in [text for text in outcome.notes if text not in said]:
                     options.note(f"  {text}" if len(cubes) > 1 else text)
                     said.add(text)
+    opened.refresh_index()
 
     failures = [outcome.notes[0] for outcome in outcomes if outcome.status == "failed"]
     if len(outcomes) > 1 or not failures:

@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 from hishells_tui.cli import options, working
-from hishells_tui.errors import UserError
 
 
 @click.command()
@@ -27,15 +26,15 @@ def simulate(cube: Path, kind: str, shells: int, pixels: int, l_deg: float, seed
     Example:
       hishells simulate sky.fits --kind filaments --seed 3
     """
+    from hishells_tui.export.files import check_free, writing
     from hishells_tui.render.table import csv_lines
     from hishells_tui.survey.simulated import write_simulation
     from hishells_tui.survey.tables import as_rows
 
     table = cube.with_name(f"{cube.name.partition('.fit')[0]}.truth.csv")
-    for path in (cube, table):
-        if path.exists() and not overwrite:
-            raise UserError(f"{path} exists. Give --overwrite to replace it.")
-    truth = write_simulation(cube, kind, seed, pixels, shells, l_deg)
-    rows = as_rows(truth)
-    table.write_text("".join(f"{line}\n" for line in csv_lines(list(truth), rows)))
+    check_free([cube, table], overwrite)
+    with writing(cube) as cube_file, writing(table) as table_file:
+        truth = write_simulation(cube_file, kind, seed, pixels, shells, l_deg)
+        rows = as_rows(truth)
+        table_file.writelines(f"{line}\n".encode() for line in csv_lines(list(truth), rows))
     options.note(f"Wrote {cube}, and its {len(rows)} shells to {table}.")

@@ -8,15 +8,16 @@ SURE = 0.9  # next to no false candidate scores this
 
 
 def expected_false(scores: Array, injected_scores: Array, thresholds: Array) -> Array:
-    """At or above each threshold: the mean of two estimates, which fail in different ways.
+    """At or above each threshold.
 
-    One takes each score as the chance of a shell. It is steady, but blind to mimics that the model never met.
-    The other needs no such faith: the sure candidates say how many shells there are, the injections say how many
-    fainter ones must come with them on this sky, and whatever else was found is false.
+    Each score is taken as the chance of a shell, which is steady but blind to mimics that the model never met. The
+    injections check it: the sure candidates say how many shells there are, the injections say how many fainter ones
+    must come with them on this sky, and a surplus of faint candidates beyond its own error is false too.
     """
-    above, doubtful = scores >= thresholds[:, None], scores < SURE
+    above = scores >= thresholds[:, None]
     by_scores = above @ (1 - scores)
     fainter = ((injected_scores >= thresholds[:, None]) & (injected_scores < SURE)).sum(1)
-    real = (~doubtful).sum() * fainter / ((injected_scores >= SURE).sum() + 1)
-    by_injections = ((above & doubtful).sum(1) - real).clip(0)
-    return np.minimum.accumulate((by_scores + by_injections) / 2)
+    each = (scores >= SURE).sum() / ((injected_scores >= SURE).sum() + 1)  # real shells for each injection
+    surplus = (above & (scores < SURE)).sum(1) - each * fainter - by_scores
+    error = np.sqrt(each * (1 + each) * (fainter + 1))
+    return np.minimum.accumulate(by_scores + (surplus - error).clip(0))

@@ -128,6 +128,11 @@ def _check_reading(found: Positions) -> None:
         raise UserError(f"{_labels(axes)} names no frame. Give --use lb=COLUMN or --use radec=COLUMN.")
     if found.equinox and found.how.endswith("deg (assumed)") and not axes.lon.key.endswith(("deg", "degrees")):
         ra, dec = (np.array([parse_angle(text, "deg")[0] for text in axis.values]) for axis in (axes.lon, axes.lat))
+        if np.nanmax(ra) < 1 and np.nanmax(dec) - np.nanmin(dec) > 10:
+            raise UserError(
+                f"{axes.lon.label!r} is all below 1, like times that a spreadsheet saved as fractions of a day. "
+                f"Save it as text, or give --use 'ra={axes.lon.label}:deg'."
+            )
         if np.nanmax(ra) < 24:
             as_hours = _galactic(15 * ra, dec.clip(-90, 90), found.equinox)
             if np.nanmedian(np.abs(as_hours[1])) < np.nanmedian(np.abs(found.lb_deg[1])):  # nearer the plane

@@ -1,6 +1,6 @@
 """A simulated field, searched like any other, with its candidates set beside the shells that were put in."""
 
-import filecmp
+import io
 from pathlib import Path
 
 import numpy as np
@@ -22,12 +22,9 @@ KIND, SEED = "cascade", 1
 def search_demo_field(catalog: Catalog, path: Path, allowance: Allowance) -> tuple[str, Columns]:
     """The run's id and the true shells. A field that is already there is left alone, so its run is too."""
     path.parent.mkdir(exist_ok=True)
-    draft = path.with_suffix(".draft")
-    truth = write_simulation(draft, KIND, SEED)
-    if path.exists() and filecmp.cmp(path, draft, shallow=False):
-        draft.unlink()
-    else:
-        draft.replace(path)
+    truth = write_simulation(file := io.BytesIO(), KIND, SEED)
+    if not path.exists() or path.read_bytes() != file.getvalue():
+        path.write_bytes(file.getvalue())
     return run_cube(catalog, path, Recipe.of(), allowance).run_id or "", truth
 
 

@@ -91,7 +91,7 @@ def cluster(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
-        raise UserError("--scheduler needs Dask. Install hishells with its `cluster` extra.") from None
+        raise UserError("--scheduler needs Dask. Install it with: pip install distributed") from None
     try:
         client = Client(address, timeout=CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -1,6 +1,7 @@
 """What the runs made of one place in the sky: the candidate that it is in, or the stage at which it dropped out."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -8,9 +9,9 @@ from hishells_tui.catalog import Catalog
 from hishells_tui.catalog.rows import Row
 from hishells_tui.cube.cutout import Cutout, cut_out
 from hishells_tui.cube.grid import Grid
+from hishells_tui.cube.searched import cube_of
 from hishells_tui.errors import UserError
 from hishells_tui.learn.labels import FOUND
-from hishells_tui.survey.recipe import cube_of
 
 REACH_PX, REACH_KMS = 2.5, 3.5  # of a place that has no size of its own
 VIEW_PX, VIEW_KMS = 12, 10  # the radius and speed of the shell that the cut-out of a place is framed for
@@ -35,23 +36,30 @@ class Fate:
     candidate: Row | None = None  # with its `rank` in the run
 
 
+def _runs_holding(catalog: Catalog, l_deg: float, b_deg: float, v_lsr_kms: float) -> list[Row]:
+    runs = catalog.rows("FROM runs WHERE grid_header IS NOT NULL AND abs(?) <= 90 ORDER BY finished_at DESC", [b_deg])
+    return [run for run in runs if Grid.from_header(run["grid_header"]).holds(l_deg, b_deg, v_lsr_kms)]
+
+
+def picture_of(catalog: Catalog, shell: Mapping[str, float]) -> Cutout | None:
+    """From the latest searched cube that holds the shell and is still there, if any does."""
+    centre = shell["l_deg"], shell["b_deg"], shell["v_lsr_kms"]
+    for run in _runs_holding(catalog, *centre):
+        with suppress(UserError):
+            cube = cube_of(run)
+            return cut_out(cube, cube.grid, *centre, shell["radius_arcmin"], shell["v_exp_kms"])
+    return None
+
+
 def look_at(catalog: Catalog, l_deg: float, b_deg: float, v_lsr_kms: float) -> Place:
-    runs: list[Row] = catalog.rows("FROM runs ORDER BY finished_at DESC")
-    runs = [
-        run for run in runs if abs(b_deg) <= 90 and Grid.from_header(run["grid_header"]).holds(l_deg, b_deg, v_lsr_kms)
-    ]
-    if not runs:
+    if not (runs := _runs_holding(catalog, l_deg, b_deg, v_lsr_kms)):
         raise UserError(
             f"No searched cube holds l {l_deg:g}, b {b_deg:g}, v {v_lsr_kms:g}. `hishells runs` lists what they cover."
         )
+    view = {"l_deg": l_deg, "b_deg": b_deg, "v_lsr_kms": v_lsr_kms}
+    view |= {"radius_arcmin": VIEW_PX * runs[0]["pixel_arcmin"], "v_exp_kms": VIEW_KMS}
     fates = [(run["run_id"], run["method"], fate(catalog, run, l_deg, b_deg, v_lsr_kms).text) for run in runs]
-    for run in runs:
-        with suppress(UserError):
-            cube = cube_of(run)
-            return Place(
-                cut_out(cube, cube.grid, l_deg, b_deg, v_lsr_kms, VIEW_PX * run["pixel_arcmin"], VIEW_KMS), fates
-            )
-    return Place(None, fates)
+    return Place(picture_of(catalog, view), fates)
 
 
 def fate(

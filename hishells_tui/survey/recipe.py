@@ -11,7 +11,7 @@ from typing import Any
 from hishells_tui.catalog.rows import Row
 from hishells_tui.cube.grid import Grid
 from hishells_tui.cube.options import ReadOptions
-from hishells_tui.cube.reader import Cube, open_cube
+from hishells_tui.cube.searched import reading_of
 from hishells_tui.detect.models import Model, load_model
 from hishells_tui.detect.settings import METHODS, make_settings
 from hishells_tui.detect.tiles import TILE_CHANNELS
@@ -65,17 +65,3 @@ class Recipe:
         else:
             task_bytes = CHANNEL_PIXEL_BYTES * max(rows * columns, 2**18)
         return 4 * CUBE_COPIES * math.prod(grid.shape), task_bytes
-
-
-def reading_of(run: Row) -> ReadOptions:
-    return ReadOptions.from_dict(json.loads(run["reading"]))
-
-
-def cube_of(run: Row) -> Cube:
-    """The cube that a run searched, if it is still what it was."""
-    path = Path(run["cube_path"])
-    if not path.is_file():
-        raise UserError(f"{path}: the cube of run {run['run_id']} is no longer there.")
-    if (path.stat().st_size, path.stat().st_mtime_ns) != (run["cube_bytes"], run["cube_mtime_ns"]):
-        raise UserError(f"{path} has changed since run {run['run_id']}. Run it again.")
-    return open_cube(path, reading_of(run))

@@ -1,6 +1,6 @@
 """Simulated cubes as FITS files, with the table of the shells that are in them."""
 
-from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -17,7 +17,7 @@ CHANNELS = 96
 
 
 def write_simulation(
-    path: Path, kind: str, seed: int, side: int = 192, shells: int = 12, l_deg: float = FIELD[0]
+    file: IO[bytes], kind: str, seed: int, side: int = 192, shells: int = 12, l_deg: float = FIELD[0]
 ) -> Columns:
     """Write the cube, and return its shells. The kind "perseus" has the paper's own size and place, and no shell."""
     from astropy.io import fits
@@ -32,6 +32,6 @@ def write_simulation(
         grid = Grid.galactic((CHANNELS, side, side), l_deg, *FIELD[1:], beam_arcmin=1.2)
     header = grid.header()
     header["OBJECT"], header["ORIGIN"] = f"simulated {kind} sky, seed {seed}", "hishells simulate"
-    fits.writeto(path, cube, header, overwrite=True)
+    fits.writeto(file, cube, header)
     names = np.array([f"simulated {number + 1}" for number in range(len(truth["x"]))])
     return {"name": names} | sized_on_sky(truth, grid) | {name: truth[name] for name in ("contrast", "axis_ratio")}

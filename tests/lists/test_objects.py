@@ -233,6 +233,7 @@ def test_repeated_and_missing_labels_keep_their_values():
         ('l,b,distance_pc\n1.5,2,"1,750"\n', "wr", "thousands"),
         ("l;b;distance_pc\n1,5;2;1.750\n", "wr", "thousands"),
         ("ra,dec\n20.1706,36.176\n", "wr", "hours or degrees"),
+        ("ra,dec\n0.8404,36.176\n0.9746,58.8\n", "wr", "fractions of a day"),
         ("name,position\nx,73.4 1.5\n", "wr", "names no frame"),
         ("name,ra,dec\nG111.7-02.1,350.29,58.54\nG184.6-05.8,82.88,21.98\n", "snr", "contradict their names"),
         ("l,b,ra,dec\n111.73,-2.14,350.29,58.54\n184.56,-5.78,82.88,21.98\n", "snr", "apart in most rows"),
