@@ -1,5 +1,7 @@
 """The command line. Each command lives in the module of its name, and imports what is slow only when it runs."""
 
+import gc
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -54,5 +56,7 @@ def hishells(context: click.Context, ascii: bool, catalog: Path) -> None:
 
 
 def main() -> None:
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before numpy loads and starts a thread a core: --jobs alone decides
+    gc.set_threshold(50_000)  # loading libraries makes many objects and no garbage
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     hishells(prog_name="hishells")

@@ -52,12 +52,16 @@ def detect(voxels: Voxels, grid: Grid, committee: Committee, settings: DaigleSet
 
     blobs = concatenate(found)
     passed = blobs["rejected_by"] == ""
+    groups = link_channels(select(blobs, passed), settings.link_channels)
+    candidates = describe_candidates(select(blobs, passed), groups, voxels)
+    kept = candidates.get("score", np.zeros(0)) >= settings.min_score
+    candidates = select(candidates, kept) if kept.any() else {}
     blobs["candidate"] = np.full(len(passed), -1)
-    blobs["candidate"][passed] = link_channels(select(blobs, passed), settings.link_channels)
-    candidates = describe_candidates(select(blobs, passed), blobs["candidate"][passed], voxels)
+    blobs["candidate"][passed] = np.where(kept, kept.cumsum() - 1, -1)[groups]
+    blobs["rejected_by"][passed & (blobs["candidate"] < 0)] = "score"
 
     stages, left = [Stage("threshold", scored, blobs_above)], np.ones(len(passed), bool)
-    for test in ("spectra", *TESTS):
+    for test in ("spectra", *TESTS, "score"):
         left &= blobs["rejected_by"] != test
         stages.append(Stage(test, blobs["pixels"][left].sum(), left.sum()))
     return Detection(candidates, blobs, stages, searched)

@@ -18,4 +18,4 @@ def link_channels(blobs: Columns, reach_channels: int) -> Array:
         apart = np.hypot(blobs["y"][first:row] - blobs["y"][row], blobs["x"][first:row] - blobs["x"][row])
         for other in first + np.flatnonzero(apart < (radius[first:row] + radius[row]) / 2):
             group[root(other)] = root(row)
-    return np.unique([root(row) for row in range(len(group))], return_inverse=True)[1]
+    return np.unique(np.array([root(row) for row in range(len(group))], int), return_inverse=True)[1]

@@ -44,6 +44,7 @@ class DaigleSettings(Settings):
     max_eccentricity: float = _setting(6.0, "The greatest ratio of the eigenvalues of a blob's axes.", 1, 1000)
     rising_half_axes: int = _setting(4, "Along how many of its four half-axes a blob must brighten outwards.", 0, 4)
     link_channels: int = _setting(2, "Blobs this many channels apart may belong to one candidate.", 1, 12)
+    min_score: float = _setting(0.05, "Candidates above this score are kept.", 0, 1)
 
 
 METHODS: dict[str, type[Settings]] = {"multiscale": MultiscaleSettings, "daigle2003": DaigleSettings}

@@ -21,12 +21,13 @@ def judge_shapes(blobs: Columns, residual_k: Array, grid: Grid, settings: Daigle
             blobs["pixels"][rows]
             >= least_pixels(blobs["x"][rows], blobs["y"][rows], blobs["channel"][0], grid, settings)
         ]
+    smooth_k = _smoothed(residual_k)
     for row in rows:
         blob = {name: column[row] for name, column in blobs.items()}
         if blob["eccentricity"] > settings.max_eccentricity:
             verdicts[row] = "eccentricity"
         else:
-            verdicts[row] = "" if rising_half_axes(blob, residual_k) >= settings.rising_half_axes else "brightness"
+            verdicts[row] = "" if rising_half_axes(blob, smooth_k) >= settings.rising_half_axes else "brightness"
     return verdicts
 
 
@@ -38,15 +39,23 @@ def least_pixels(x: Array, y: Array, channel: int, grid: Grid, settings: DaigleS
     return np.nan_to_num(pixels, nan=settings.no_distance_blob_px)
 
 
-def rising_half_axes(blob: Columns, residual_k: Array) -> int:
+def rising_half_axes(blob: Columns, smooth_k: Array) -> int:
     """Along how many of its four half-axes a blob brightens, from the minimum nearest its centre of mass."""
-    box = box_around((blob["y"], blob["x"]), (2 * blob["major_px"] + 3,) * 2, residual_k.shape)
-    smooth = ndimage.uniform_filter(np.nan_to_num(residual_k[box]), 3)
-    y, x = np.nonzero(smooth == ndimage.minimum_filter(smooth, 3))
-    nearest = np.hypot(y + box[0].start - blob["y"], x + box[1].start - blob["x"]).argmin()
+    box = box_around((blob["y"], blob["x"]), (blob["major_px"] / 2 + 2,) * 2, smooth_k.shape)
+    inner = smooth_k[box]
+    y, x = np.nonzero(inner == ndimage.minimum_filter(inner, 3))
+    y, x = y + box[0].start, x + box[1].start
+    nearest = np.hypot(y - blob["y"], x - blob["x"]).argmin()
 
     lengths = blob["major_px"] / np.array([1, blob["eccentricity"] ** 0.5] * 2)[:, None] * STEPS
     angles = blob["angle_rad"] + np.arange(4)[:, None] * np.pi / 2
     places = [y[nearest] + lengths * np.sin(angles), x[nearest] + lengths * np.cos(angles)]
-    brightness = ndimage.map_coordinates(smooth, places, order=1, mode="nearest")
+    brightness = ndimage.map_coordinates(smooth_k, places, order=1, mode="nearest")
     return int(((brightness[:, -1] > brightness[:, 1]) & (brightness[:, 2] > brightness[:, 0])).sum())
+
+
+def _smoothed(residual_k: Array) -> Array:
+    """Over three by three pixels, with the mean spectrum for a blank."""
+    padded = np.pad(np.where(np.isnan(residual_k), 0, residual_k), 1, "edge")
+    rows = padded[:-2] + padded[1:-1] + padded[2:]
+    return (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]) / 9

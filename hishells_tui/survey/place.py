@@ -20,6 +20,7 @@ REJECTIONS = {
     "size": "its blob is smaller than the least shell at that distance",
     "eccentricity": "its blob is too elongated",
     "brightness": "its blob does not brighten outwards",
+    "score": "the candidate that its blob made scored less than min_score",
     "ranker": "the matched filter responds, but no fit there scored min_score, or a better shell explains it",
 }
 

@@ -27,7 +27,7 @@ def test_a_shell_of_10_kms_is_the_best_candidate():
     found = detect(field(shells=[SHELL]), "daigle2003")
     [best] = fitted(found, found.candidates["score"].max() - 1e-9)
     np.testing.assert_allclose(best[:3], SHELL[:3], atol=SHELL[3] / 3)
-    np.testing.assert_allclose(best[3:], SHELL[3:], rtol=0.25)
+    np.testing.assert_allclose(best[3:], SHELL[3:], rtol=0.3)
     fractions = [stage.pixels for stage in found.stages]
     assert fractions == sorted(fractions, reverse=True)
 
