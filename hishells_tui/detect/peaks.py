@@ -51,7 +51,7 @@ def respond(white: Whitened, matched: Matched, sizes: Sequence[tuple[float, floa
         response = matched.correlate(model_waves(*sizes[index], *matched.frequencies))
         response *= 1 / (spread(response[sample][typical]) or np.inf)
         with turn:
-            np.copyto(model, index, where=response > np.maximum(best, least))
+            np.copyto(model, index, where=(response > least) & (response > best))
             np.maximum(best, response, out=best)
 
     with_idle_threads(try_model, range(len(sizes)))

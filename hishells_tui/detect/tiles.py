@@ -7,7 +7,7 @@ import numpy as np
 
 from hishells_tui.detect.arrays import Array, Box, Shape
 
-TILE_CHANNELS = 160  # the most that a tile holds
+TILE_CHANNELS = 144  # the most that a tile holds: a CGPS mosaic is one tile
 
 
 @dataclass(frozen=True)

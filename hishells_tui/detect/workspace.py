@@ -1,6 +1,7 @@
 """What a detector is given to work with, and what it hands back."""
 
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -47,7 +48,8 @@ def with_idle_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> 
     pool: ThreadPoolExecutor | None = getattr(_thread, "pool", None)
     if not pool:
         return [work(item) for item in items]
-    futures = [pool.submit(work, item) for item in items]
+    # A cancelled task stays in the pool's queue. Held weakly, `work` and its arrays do not stay with it.
+    futures = [pool.submit(weakref.proxy(work), item) for item in items]
     own = {i: work(items[i]) for i in reversed(range(len(items))) if futures[i].cancel()}
     return [own[i] if i in own else future.result() for i, future in enumerate(futures)]
 

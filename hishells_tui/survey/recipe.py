@@ -19,7 +19,7 @@ from hishells_tui.errors import UserError
 
 METHOD_VERSIONS = {"multiscale": 1, "daigle2003": 1}  # raise one when its results change: its runs are then made anew
 # Peak memory, as measured: for each voxel of a multiscale tile, and for each pixel of a daigle2003 channel.
-TILE_VOXEL_BYTES, CHANNEL_PIXEL_BYTES = 40, 160
+TILE_VOXEL_BYTES, CHANNEL_PIXEL_BYTES = 52, 160
 CUBE_COPIES = 3  # the cube, its residual or its responses, and the halvings of both
 
 
