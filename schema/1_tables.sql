@@ -90,7 +90,7 @@ CREATE TABLE stored_candidates (
     significance DOUBLE, -- Strength of the fitted shell, in standard deviations of the surrounding gas
     ring_completeness DOUBLE, -- Share of the ring along which a wall is seen
     caps VARCHAR, -- Which caps are seen: both, approaching, receding or none
-    v_exp_is_limit BOOLEAN, -- The expansion velocity is only a lower limit
+    v_exp_is_limit BOOLEAN, -- No cap is seen: v_exp_kms is how far the cavity reaches, and the wall may be faster or at rest
     missing_k_kms_arcmin2 DOUBLE, -- [K arcmin2 km/s] Integrated brightness that the cavity lacks
     missing_error_k_kms_arcmin2 DOUBLE, -- [K arcmin2 km/s] Error of the missing brightness
     wall_k_kms_arcmin2 DOUBLE, -- [K arcmin2 km/s] Integrated brightness of the wall, above the surroundings

@@ -13,7 +13,7 @@ PAPER_MSE = 0.014
 
 @click.command()
 @click.argument("runs", metavar="[RUN]...", nargs=-1)
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True, help="The new model's file.")
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="The new model.  [default: ./METHOD.npz]")
 @working.method_option
 @click.option("--from-verdicts", is_flag=True, help="Learn from the shells judged shell, likely or false.")
 @click.option("--from-list", metavar="LIST", help="Learn from the shells of this list that have a velocity.")
@@ -33,7 +33,7 @@ PAPER_MSE = 0.014
 @options.catalog_option
 def train(
     runs: tuple[str, ...],
-    out: Path,
+    out: Path | None,
     method: str,
     from_verdicts: bool,
     from_list: str | None,
@@ -64,6 +64,7 @@ def train(
     sources, opened = Sources(from_verdicts, from_list, inject), Catalog(catalog, allowance.jobs)
     if runs and not sources:
         raise click.UsageError("Say what to learn from those runs: --from-verdicts, --from-list or --inject.")
+    out = out or Path(f"{method}.npz")
     check_free([out], overwrite)
     cubes = {run["cube_path"]: run for run in working.chosen_runs(opened.require(), runs)} if sources else {}
     opened.require_lists([from_list] if from_list else [])

@@ -6,11 +6,11 @@ from hishells_tui.detect.arrays import Array, Columns
 from hishells_tui.detect.brightness import mean_within, measure_brightness
 from hishells_tui.detect.polar import DISTANCE, RADII, SECTORS, SPEEDS, VOLUMES, Bins
 from hishells_tui.detect.template import Sensitivity, model_shell
+from hishells_tui.detect.walls import caps_seen, ring_completeness
 from hishells_tui.detect.whiten import Whitened
 
 WALL = 1.25  # where it ends, in radii
 ABSORBED = 0.015  # the share of a shell's area from which absorbed sources are flagged: any large shell holds a few
-SEEN = 2.0  # the significance at which a cap counts as seen
 
 MODEL = model_shell(RADII[:, None], SPEEDS)
 # How the model changes with its radius and its velocity. Round the ring, these show a lumpy or a tilted wall.
@@ -19,7 +19,7 @@ _POLEWARD = SPEEDS / DISTANCE
 _ZONES = np.array([np.maximum(1 - abs(_POLEWARD - z) / 0.5, 0) for z in np.linspace(-1, 1, 5)])
 # The model in ten parts: the cavity and the wall of five zones, from the approaching cap to the receding one.
 PARTS = np.concatenate([_ZONES * MODEL.clip(max=0), _ZONES * MODEL.clip(0)]).astype(np.float32)
-_PART_NOISE = np.sqrt(((PARTS[:5] + PARTS[5:]) ** 2 * VOLUMES).sum((1, 2)) / (MODEL**2 * VOLUMES).sum())
+_CAP_NOISE = np.sqrt(((_ZONES[0] * MODEL) ** 2 * VOLUMES).sum() / (MODEL**2 * VOLUMES).sum())
 
 
 def _pooling(points: Array, knots: list[float] | Array) -> Array:
@@ -86,15 +86,12 @@ def measure(
         maps = [a[..., ::step].reshape(len(radius), -1) for a in along_velocity]
         return np.concatenate([*maps, *symmetric], 1, dtype=np.float32)
 
-    ring = parts[..., [1, 2, 3, 6, 7, 8]].sum(2)
-    ring = (np.roll(ring, 1, 1) + 2 * ring + np.roll(ring, -1, 1)) / 4
-    caps = zones.sum(1)[:, [0, 4]] / _PART_NOISE[[0, 4]]
     return (
         shells
         | measure_brightness(kelvin, coverage, radius**2 * v_exp)
         | {"features": features(1), "reversed_features": features(-1), "significance": significance}
-        | {"ring_completeness": (ring > 0.5 * np.percentile(ring, 75, 1, keepdims=True).clip(0)).mean(1)}
-        | {"approaching_cap": caps[:, 0] > SEEN, "receding_cap": caps[:, 1] > SEEN}
+        | {"ring_completeness": ring_completeness(kelvin, coverage)}
+        | caps_seen(kelvin, coverage, zones.sum(1)[:, [0, 4]] / _CAP_NOISE)
         | {"near_absorber": absorbed_share > ABSORBED, "ambient_k": ambient_k}
     )
 

@@ -79,7 +79,7 @@ def _measurements(shell: Row) -> str:
 
     parts = [
         quantity(r"v_\mathrm{LSR}", "v_lsr", "kms", KMS),
-        quantity(r"v_\mathrm{exp}", "v_exp", "kms", KMS, r"\geq" if shell["v_exp_is_limit"] else "="),
+        quantity(r"v_\mathrm{exp}", "v_exp", "kms", KMS, r"\sim" if shell["v_exp_is_limit"] else "="),
         quantity("r", "radius", "arcmin", "arcmin"),
         quantity("d", "distance", "kpc", f"kpc ({shell['distance_source']})"),
     ]

@@ -63,7 +63,7 @@ def _judgement(shell: Row, history: Sequence[Row]) -> Iterator[Fact]:
 def _fit(shell: Row) -> Iterator[Fact]:
     yield "radius", _measured(shell, "radius_arcmin", "radius_error_arcmin", "{}′", 1), ""
     speed = _measured(shell, "v_exp_kms", "v_exp_error_kms", "{} km/s", 1)
-    yield "v exp", f"≥ {shell['v_exp_kms']:.1f} km/s" if shell["v_exp_is_limit"] else speed, ""
+    yield "v exp", f"{shell['v_exp_kms']:.1f} km/s, a limit" if shell["v_exp_is_limit"] else speed, ""
     if (shell["contrast"] or 0) < 0:
         yield "cavity", f"none: {-shell['contrast']:.0%} brighter than around it", ALERT
     else:

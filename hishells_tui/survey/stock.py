@@ -26,6 +26,13 @@ def simulated_stock(
     return concatenate(dict(np.load(path)) for path in paths.values())
 
 
+def clear_stock(folder: Path, method: str) -> None:
+    for path in folder.glob(f"{method}-[0-9]*-[0-9]*.*"):
+        path.unlink()
+    if not any(folder.iterdir()):
+        folder.rmdir()
+
+
 def _make(method: str, seed: int, number: int, path: Path) -> None:
     with (draft := path.with_suffix(".draft")).open("wb") as file:
         np.savez(file, allow_pickle=False, **simulated_examples(method, seed, number))

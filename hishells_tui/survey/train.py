@@ -1,6 +1,5 @@
 """Trains a model, from simulations alone or also from a user's cubes, and tests it on what it never saw."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -23,7 +22,7 @@ from hishells_tui.learn.marquardt import train_committee
 from hishells_tui.learn.ranking import train_ranker
 from hishells_tui.survey.lessons import Sources, own_examples
 from hishells_tui.survey.machine import Allowance
-from hishells_tui.survey.stock import simulated_stock
+from hishells_tui.survey.stock import clear_stock, simulated_stock
 
 SKIES = {"multiscale": 1600, "daigle2003": 120}  # to train from nothing
 ANCHOR_SKIES, TEST_SKIES = 40, 24
@@ -64,7 +63,7 @@ def train_model(
         tests = _test_on_own(old, learn, runs, own) if sources else []
         new = learn(concatenate(own))
         tests.append(_compare("simulated skies", old, new, unseen))
-    shutil.rmtree(stock)
+    clear_stock(stock, method)
     card = {"version": __version__, "seed": seed, "simulated_skies": skies, "sources": asdict(sources), "tests": tests}
     return replace(new, card=new.card | card | {"cubes": [Path(run["cube_path"]).name for run in runs]})
 

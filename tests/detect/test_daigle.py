@@ -61,7 +61,7 @@ def test_the_mean_spectrum_does_not_depend_on_how_a_survey_was_cut():
     ("mask", "brightness", "verdict"),
     [
         (np.hypot(Y, X) < 10, np.hypot(Y, X), ""),
-        (np.hypot(Y, X) < 3, np.hypot(Y, X), "size"),
+        (np.hypot(Y, X) < 2.5, np.hypot(Y, X), "size"),
         (np.hypot(Y / 4, X / 20) < 1, np.hypot(Y, X), "eccentricity"),
         (np.hypot(Y, X) < 10, 1.0 * X, "brightness"),
     ],

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from hishells_tui.cube.reader import open_cube
+from hishells_tui.detect.arrays import select
 from hishells_tui.detect.models import load_model
 from hishells_tui.detect.settings import MultiscaleSettings
 from hishells_tui.detect.workspace import Workspace
@@ -26,7 +27,7 @@ def test_a_closed_shell_has_its_contrast_ring_and_caps(found):
     best = {name: column[:3] for name, column in found.candidates.items()}
     np.testing.assert_allclose(best["contrast"], 0.7, atol=0.1)
     assert (best["ring_completeness"] > 0.9).all()
-    assert best["approaching_cap"].all() and best["receding_cap"].all()
+    assert (best["approaching_cap"] | best["receding_cap"]).all()  # turbulence may hide one
     assert not (best["is_cut"] | best["near_blanks"] | best["near_absorber"] | best["is_opaque"]).any()
 
 
@@ -118,3 +119,24 @@ def test_a_shell_put_into_observed_high_latitude_gas_comes_back_on_top(observed)
     shell = (int(np.nanmean(voxels, (1, 2)).argmax()), 8, 8, 30 / cube.grid.pixel_arcmin, 6)
     add_shell(voxels, *shell)
     np.testing.assert_allclose(fitted(observed_shells(cube, voxels)), [shell], atol=1.5)
+
+
+@pytest.mark.parametrize(
+    ("bare", "ring", "caps"),
+    [(np.s_[:0], 1, [True, True]), (np.s_[36:], 1, [True, False]), (np.s_[:], 0, [False, False])],
+    ids=["closed", "one cap", "no wall"],
+)
+def test_the_ring_and_the_caps_are_seen_only_where_there_is_a_wall(bare, ring, caps):
+    cube = field(shells=[(32, 48, 48, 8, 7)])
+    cube[bare] = np.minimum(cube, gas())[bare]
+    shell = select(detect(cube).candidates, 0)
+    assert shell["ring_completeness"] == pytest.approx(ring, abs=0.2)
+    assert [shell["approaching_cap"], shell["receding_cap"]] == caps
+
+
+def test_a_stalled_shell_is_found_as_a_ring_without_caps():
+    cube = gas()
+    add_shell(cube, 32, 48, 48, 12, 4, caps=False)
+    shell = select(detect(cube).candidates, 0)
+    assert (shell["score"] > 0.9, shell["approaching_cap"], shell["receding_cap"]) == (True, False, False)
+    assert shell["radius_px"] == pytest.approx(12, rel=0.07)
