@@ -9,6 +9,7 @@ from hishells_tui.detect.arrays import Array, Columns
 from hishells_tui.detect.network import Network
 
 REVERSAL = np.array([1, 1, -1], np.float32)  # what reversing the velocity axis does to each correction
+KEPT_ERRORS = 0.88  # the doubter learned from every fitted shell, and those that score well enough are fitted better
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Ranker:
     def judge(self, shells: Columns) -> Columns:
         """The shells with a score, corrected sizes and errors in place of their features."""
         wider, faster, shifted = self.corrections(shells).T
-        radius_error, v_exp_error, channel_error, centre_error, ellipticity_error = self.errors(shells).T
+        radius_error, v_exp_error, channel_error, centre_error, ellipticity_error = KEPT_ERRORS * self.errors(shells).T
         radius, v_exp = shells["radius_px"] * np.exp(wider), shells["v_exp_channels"] * np.exp(faster)
         return {name: column for name, column in shells.items() if column.ndim == 1} | {
             "score": 1 / (1 + np.exp(-self.log_odds(shells).clip(-30, 30))),

@@ -110,7 +110,8 @@ def _for_parquet(selection: Selection) -> pa.Table:
 
 def _fits(selection: Selection) -> fits.HDUList:
     table = _astropy(selection.shells)
-    hdu = fits.table_to_hdu(table, name="SHELLS")
+    hdu = fits.table_to_hdu(table)
+    hdu.name = "SHELLS"
     for number, column in enumerate(table.itercols(), 1):
         hdu.header[f"TCOMM{number}"] = ascii_line(column.description)
         if column.name in UCDS:

@@ -1,5 +1,6 @@
 """Measures how far to trust a run, on its own cube: what share of shells it finds, and how many false ones."""
 
+import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -70,7 +71,7 @@ def assess_run(catalog: Catalog, run: Row, injections: Injections, allowance: Al
     grid, candidates = cube.grid, catalog.rows("FROM candidates WHERE run_id = ?", [run_id])
     with catalog.job("assess", run["cube_path"]) as job, threadpool_limits(1):
         voxels, work = read(cube, recipe, allowance, job)
-        rng = np.random.default_rng([injections.seed, int(run_id, 16)])
+        rng = np.random.default_rng([injections.seed, zlib.crc32(run["grid_header"].encode())])  # each field its own
         batches = plan_batches(
             rng, voxels, injections.count, injections.population(grid), likely_shells(candidates, grid)
         )

@@ -35,5 +35,5 @@ def clear_stock(folder: Path, method: str) -> None:
 
 def _make(method: str, seed: int, number: int, path: Path) -> None:
     with (draft := path.with_suffix(".draft")).open("wb") as file:
-        np.savez(file, allow_pickle=False, **simulated_examples(method, seed, number))
+        np.savez(file, **simulated_examples(method, seed, number))  # type: ignore[arg-type]
     draft.replace(path)

@@ -59,7 +59,7 @@ def test_mimics_that_the_model_trusts_still_count_as_false():
     [honest], [fooled] = (
         expected_false(np.array([0.99] * 10 + [0.6] * count), injected, np.array([0.5])) for count in (1, 41)
     )
-    assert honest < 0.5
+    assert honest == pytest.approx(10 * 0.01 + 0.4)
     assert 20 < fooled < 80  # 40 in truth
 
 
