@@ -61,7 +61,7 @@ def report(catalog: Catalog, cubes: int) -> None:
         real, unreal = (((low <= s) & (s < high)).sum() for s in (found, scores(false)))
         print(f"  scores from {low:g}: {real / max(real + unreal, 1):.0%} of {real + unreal} are real")
 
-    pairs = [(shell, shell["found"]) for shell in shells if shell["found"]]
+    pairs = [(shell, shell["found"]) for shell in shells if shell["found"]]  # daigle2003 has no errors: it covers 0%
     for name, error in ERRORS.items():
         misses = np.array([abs(fit[name] - true[name]) for true, fit in pairs])
         covered = misses < np.array([fit[error] for _, fit in pairs], float)

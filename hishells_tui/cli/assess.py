@@ -33,7 +33,7 @@ def _range_option(flag: str, name: str, limits: Range, text: str) -> Any:
 @_range_option("--v-exp", "v_exp_kms", (1, 100), "Their expansion velocity, in km/s.  [default: 6:16]")
 @_range_option("--contrast", "contrast", (0, 1), "The share of the gas that they lack.  [default: 0.25:0.9]")
 @click.option(
-    "--score", type=click.FloatRange(0, 1), default=0.5, show_default=True, help="At which a shell counts as found."
+    "--score", type=working.NumberRange(0, 1), default=0.5, show_default=True, help="At which a shell counts as found."
 )
 @working.seed_option
 @working.machine_options
@@ -70,7 +70,7 @@ def assess(
         rows = trust.known_rows(opened, chosen, known)
         options.print_rows(rows, format)
         inside, found = ({row["known"] for row in rows if wanted or row["found"]} for wanted in (True, False))
-        options.note(f"Of the {len(inside)} objects of {known} in the searched sky, {len(found)} were found.")
+        options.note(f"Found: {len(found)} of the {len(inside)} of {known} that lie in the searched sky.")
         return
 
     wanted = Injections(injections, seed=seed, **{name: ends for name, ends in ranges.items() if ends})
@@ -87,4 +87,4 @@ def assess(
     if format != "table" and (ids := [run["run_id"] for run in chosen if run["run_id"] not in failures]):
         options.print_rows(trust.completeness_rows(opened, ids, score), format)
     if failures:
-        raise UserError("\n".join(failures.values()))
+        raise UserError("\n".join(dict.fromkeys(failures.values())))

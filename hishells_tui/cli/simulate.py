@@ -16,7 +16,7 @@ from hishells_tui.cli import options, working
 )
 @click.option("--shells", type=click.IntRange(0, 1000), default=12, show_default=True, help="As many as fit.")
 @click.option("--pixels", type=click.IntRange(32, 1024), default=192, show_default=True, help="Of 1.2', along a side.")
-@click.option("--l", "l_deg", type=click.FloatRange(0, 360), default=135, show_default=True, help="Of the centre.")
+@click.option("--l", "l_deg", type=working.NumberRange(0, 360), default=135, show_default=True, help="Of the centre.")
 @working.seed_option
 @click.option("--overwrite", is_flag=True, help="Replace files that exist.")
 def simulate(cube: Path, kind: str, shells: int, pixels: int, l_deg: float, seed: int, overwrite: bool) -> None:

@@ -17,6 +17,7 @@ import click
 from hishells_tui.cli.options import Command
 from hishells_tui.detect.settings import METHODS
 from hishells_tui.errors import UserError
+from hishells_tui.ranges import parse_number
 from hishells_tui.render.text import printable
 
 if TYPE_CHECKING:
@@ -25,6 +26,14 @@ if TYPE_CHECKING:
 
 NICENESS = 5
 ERASE_LINE = "\r\x1b[K"
+
+
+class NumberRange(click.FloatRange):
+    """click's own lets NaN through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        return super().convert(parse_number(str(value)), param, ctx)
+
 
 method_option = click.option(
     "--method", type=click.Choice(list(METHODS)), default="multiscale", show_default=True, help="The detector."
@@ -51,7 +60,7 @@ def machine_options(command: Command) -> Command:
     )
     @click.option(
         "--memory",
-        type=click.FloatRange(0.25, 2**20),
+        type=NumberRange(0.25, 2**20),
         metavar="GIB",
         help="Memory in all; what does not fit goes to disk.  [default: 1 a job, and at least 2]",
     )

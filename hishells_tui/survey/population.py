@@ -53,7 +53,7 @@ def take_census(catalog: Catalog, where: ShellFilter, distance_kpc: Range | None
     shells = [s for s in shells if near <= s["distance_kpc"] <= far and radius_pc[0] <= s["radius_pc"] <= radius_pc[1]]
     volume = searched_kpc3(runs, where, distance_kpc)
     if not shells or not volume:
-        raise UserError(f"No shell of {radius_pc[0]:g} to {radius_pc[1]:g} pc was found from {near:g} to {far:g} kpc.")
+        raise UserError(f"No shell of {radius_pc[0]:.3g} to {radius_pc[1]:.3g} pc lies at {near:.3g} to {far:.3g} kpc.")
 
     values = {name: np.array([s[name] for s in shells], float) for name in (*QUANTITIES, "radius_arcmin")}
     try:
@@ -78,6 +78,8 @@ def _arcmin(length_pc: float, distance_kpc: float) -> float:
 def _closed(given: Range | None, values: list[float], usual: Range) -> Range:
     """An end that was left open, or at zero, is put at the furthest shell."""
     low, high = given or (float(f"{end:.2g}") for end in usual)
+    if high <= 0:
+        raise UserError(f"Distances and radii are above zero, so {high:g} cannot end their range.")
     return low if low > 0 else min(values), high if math.isfinite(high) else max(values)
 
 
