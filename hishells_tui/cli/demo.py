@@ -8,11 +8,10 @@ from hishells_tui.cli import options, working
 FOLDER = Path("hishells-demo")
 BEST = 10
 NEXT = """
-The cube and its catalog are in {folder}/. Type next:
+Type next, to review these candidates or to search a cube of your own:
 
-  {hishells} --catalog {catalog}         # review these in the app
-  {hishells} query --catalog {catalog}   # list them
-  {hishells} run YOUR_CUBE.fits                      # search your own"""
+  {hishells} --catalog {catalog}
+  {hishells} run YOUR_CUBE.fits"""
 
 
 @click.command()
@@ -47,7 +46,7 @@ def demo(app: bool) -> None:
     print_report(shell_dossier(catalog, catalog.page(limit=1)[0]), brief=True)
 
     command = "hishells" if shutil.which("hishells") else sys.argv[0]
-    click.echo(NEXT.format(folder=FOLDER, catalog=FOLDER / "catalog", hishells=command))
+    click.echo(NEXT.format(catalog=FOLDER / "catalog", hishells=command))
     if app and sys.stdin.isatty() and sys.stdout.isatty():
         from hishells_tui.tui.app import run_app
 

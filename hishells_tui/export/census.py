@@ -17,7 +17,7 @@ LABELS = {"radius_pc": "Radius (pc)", "v_exp_kms": f"Expansion velocity ({KMS})"
 
 def write_census_figure(file: IO[bytes], format: str, rows: Sequence[Row], title: str) -> None:
     with mpl.rc_context(STYLE):  # type: ignore[arg-type]
-        figure = Figure((PAGE_INCHES[0], 2.8), layout="constrained")
+        figure = Figure((PAGE_INCHES[0], 3), layout="constrained")
         figure.suptitle(title, fontsize=9)
         for axes, (quantity, label) in zip(figure.subplots(1, 3), LABELS.items(), strict=True):
             bins = [row for row in rows if row["quantity"] == quantity]
@@ -40,5 +40,5 @@ def write_census_figure(file: IO[bytes], format: str, rows: Sequence[Row], title
                 predicted *= (best if is_corrected else raw).sum() / predicted.sum()
                 axes.plot(middles, predicted, color=MATCH_COLOUR, lw=0.8, label=r"d$N$/d$R \propto R^{-3}$")
                 axes.set_ylabel("Shells")
-                axes.legend(frameon=False, fontsize=7)
+                figure.legend(loc="outside lower center", ncols=3, frameon=False)
         figure.savefig(file, format=format, dpi=200)

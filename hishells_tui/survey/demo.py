@@ -16,7 +16,7 @@ from hishells_tui.survey.run import run_cube
 from hishells_tui.survey.simulated import write_simulation
 from hishells_tui.survey.tables import as_rows, on_grid
 
-KIND, SEED = "cascade", 1
+KIND, SEED = "cascade", 2  # its best shell shows a wall and both caps
 
 
 def search_demo_field(catalog: Catalog, path: Path, allowance: Allowance) -> tuple[str, Columns]:
