@@ -1,13 +1,16 @@
 """Connected patches of scored pixels in one channel."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from hishells_tui.detect.arrays import Array, Columns
+from hishells_tui.detect.arrays import Array, Columns, concatenate
+from hishells_tui.detect.workspace import Workspace
 
 TOUCHING = np.ones((3, 3), bool)  # corners count
+CHANNELS_AT_ONCE = 8  # whose pixels are stored together
 
 
 @dataclass(frozen=True)
@@ -40,5 +43,22 @@ def find_blobs(channel: int, scores: Array, scored: Array, kept: Array) -> Patch
     return Patches({"channel": np.full(len(y), channel), "y": y, "x": x, "score": score, "blob": label - 1}, blobs)
 
 
-def numbered_from(first: int, pixels: Columns) -> Columns:
-    return pixels | {"blob": np.where(pixels["blob"] < 0, -1, pixels["blob"] + first)}
+def gather(channels: Iterable[tuple[Patches, int]], work: Workspace) -> tuple[Columns, int, int]:
+    """Number the blobs through all channels, and hand the pixels to `work` as they come.
+
+    Returns the blobs, the number of pixels, and the sum of the counts that came with the channels.
+    """
+    blobs, waiting, numbered, pixels, total = [], [], 0, 0, 0
+    for patches, count in channels:
+        blob = patches.pixels["blob"]
+        waiting.append(patches.pixels | {"blob": np.where(blob < 0, -1, blob + numbered)})
+        blobs.append(patches.blobs)
+        numbered += len(patches.blobs["x"])
+        pixels += len(blob)
+        total += count
+        if len(waiting) == CHANNELS_AT_ONCE:
+            work.keep_pixels(concatenate(waiting))
+            waiting.clear()
+    if waiting:
+        work.keep_pixels(concatenate(waiting))
+    return concatenate(blobs), pixels, total

@@ -1,13 +1,15 @@
 """The method of Daigle et al. (2003), sections 4 and 5."""
 
+from itertools import chain
+
 import numpy as np
 from scipy import ndimage
 
 from hishells_tui.cube.grid import Grid
 from hishells_tui.cube.voxels import Voxels
 from hishells_tui.detect.appraisal import describe_candidates
-from hishells_tui.detect.arrays import Array, concatenate, select
-from hishells_tui.detect.blobs import Patches, count_blobs, find_blobs, numbered_from
+from hishells_tui.detect.arrays import Array, Columns, select
+from hishells_tui.detect.blobs import Patches, count_blobs, find_blobs, gather
 from hishells_tui.detect.committee import SEGMENT, Committee, extremes, within
 from hishells_tui.detect.linking import link_channels
 from hishells_tui.detect.settings import DaigleSettings
@@ -22,13 +24,28 @@ def detect(voxels: Voxels, grid: Grid, committee: Committee, settings: DaigleSet
     if channels < SEGMENT or rows * columns < 2 * settings.min_blob_px:
         return Detection.too_small(voxels.shape, f"{SEGMENT} channels and {2 * settings.min_blob_px} pixels")
     residual_k, searched = subtract_mean_spectrum(voxels, settings.mean_window_deg * 60 / grid.pixel_arcmin, work)
-    limits = committee.limits(settings.positives_kept)
+    blobs, above_threshold = _judged_blobs(residual_k, grid, committee, settings, work)
+    candidates, blobs = _linked(blobs, voxels, settings)
+
+    stages, left = [above_threshold], np.ones(len(blobs["x"]), bool)
+    for test in ("spectra", *TESTS, "score"):
+        left &= blobs["rejected_by"] != test
+        stages.append(Stage(test, blobs["pixels"][left].sum(), left.sum()))
+    return Detection(candidates, blobs, stages, searched)
+
+
+def _judged_blobs(
+    residual_k: Voxels, grid: Grid, committee: Committee, settings: DaigleSettings, work: Workspace
+) -> tuple[Columns, Stage]:
+    """The blobs of every channel, each with the test that it failed. Hands the pixel scores to `work`."""
+    (channels, rows, columns), limits = residual_k.shape, committee.limits(settings.positives_kept)
 
     def search_channel(channel: int, segments_k: Array) -> tuple[Patches, int]:
-        scores = committee.score(segments_k.reshape(SEGMENT, -1), settings.threshold).reshape(rows, columns)
+        spectra = segments_k.reshape(SEGMENT, -1)
+        scores = committee.score(spectra, settings.threshold).reshape(rows, columns)
         above = scores >= settings.threshold
         kept = above.copy()
-        kept[above] = within(extremes(segments_k.reshape(SEGMENT, -1).take(np.flatnonzero(above), 1)), limits)
+        kept[above] = within(extremes(spectra.take(np.flatnonzero(above), 1)), limits)
         patches = find_blobs(channel, scores, above, kept)
         patches.blobs["rejected_by"] = judge_shapes(patches.blobs, segments_k[SEGMENT // 2], grid, settings)
         return patches, count_blobs(above)
@@ -37,34 +54,21 @@ def detect(voxels: Voxels, grid: Grid, committee: Committee, settings: DaigleSet
         slab = residual_k[starts.start : starts.stop + SEGMENT - 1]
         return [search_channel(start + SEGMENT // 2, slab[i : i + SEGMENT]) for i, start in enumerate(starts)]
 
-    found, numbered, scored, blobs_above = [], 0, 0, 0
-    for slab in work.map("scoring", search_slab, _slabs(channels - SEGMENT + 1, rows * columns)):
-        pixels = []
-        for patches, count in slab:
-            pixels.append(numbered_from(numbered, patches.pixels))
-            found.append(patches.blobs)
-            numbered, scored, blobs_above = (
-                numbered + len(patches.blobs["x"]),
-                scored + len(patches.pixels["x"]),
-                blobs_above + count,
-            )
-        work.keep_pixels(concatenate(pixels))
+    slabs = work.map("scoring", search_slab, _slabs(channels - SEGMENT + 1, rows * columns))
+    blobs, pixels_above, blobs_above = gather(chain.from_iterable(slabs), work)
+    return blobs, Stage("threshold", pixels_above, blobs_above)
 
-    blobs = concatenate(found)
+
+def _linked(blobs: Columns, voxels: Voxels, settings: DaigleSettings) -> tuple[Columns, Columns]:
+    """The candidates, and the blobs with the candidate of each."""
     passed = blobs["rejected_by"] == ""
     groups = link_channels(select(blobs, passed), settings.link_channels)
     candidates = describe_candidates(select(blobs, passed), groups, voxels)
     kept = candidates.get("score", np.zeros(0)) >= settings.min_score
-    candidates = select(candidates, kept) if kept.any() else {}
-    blobs["candidate"] = np.full(len(passed), -1)
-    blobs["candidate"][passed] = np.where(kept, kept.cumsum() - 1, -1)[groups]
-    blobs["rejected_by"][passed & (blobs["candidate"] < 0)] = "score"
-
-    stages, left = [Stage("threshold", scored, blobs_above)], np.ones(len(passed), bool)
-    for test in ("spectra", *TESTS, "score"):
-        left &= blobs["rejected_by"] != test
-        stages.append(Stage(test, blobs["pixels"][left].sum(), left.sum()))
-    return Detection(candidates, blobs, stages, searched)
+    candidate = np.full(len(passed), -1)
+    candidate[passed] = np.where(kept, kept.cumsum() - 1, -1)[groups]
+    rejected_by = np.where(passed & (candidate < 0), "score", blobs["rejected_by"])
+    return select(candidates, kept) if kept.any() else {}, blobs | {"candidate": candidate, "rejected_by": rejected_by}
 
 
 def _slabs(channels: int, pixels: int) -> list[range]:

@@ -14,6 +14,7 @@ from hishells_tui.detect.settings import MultiscaleSettings
 from hishells_tui.detect.workspace import Detection, Workspace
 
 OPAQUE_K = 80  # an optical depth of 1 at the usual spin temperature of 125 K
+FEATURELESS = "Nothing in the cube stands out as a cavity. The search needs extended emission above the noise."
 
 
 def detect(voxels: Voxels, grid: Grid, ranker: Ranker, settings: MultiscaleSettings, work: Workspace) -> Detection:
@@ -21,13 +22,13 @@ def detect(voxels: Voxels, grid: Grid, ranker: Ranker, settings: MultiscaleSetti
         return Detection.too_small(
             voxels.shape, "{} channels and {} pixels a side".format(*least_shape(grid.channel_kms, settings))
         )
-    shells = find_shells(levels, voxels.shape, grid.channel_kms, ranker, settings, work)
+    shells = _find_shells(levels, voxels.shape, grid.channel_kms, ranker, settings, work)
     candidates = shells and shells | _flags(shells, voxels)
     blobs, stages, searched = response_patches(levels, voxels, candidates, settings, work)
-    return Detection(candidates, blobs, stages, searched)
+    return Detection(candidates, blobs, stages, searched, None if candidates or stages[0].pixels else FEATURELESS)
 
 
-def find_shells(
+def _find_shells(
     levels: list[Level],
     shape: tuple[int, ...],
     channel_kms: float,

@@ -3,8 +3,8 @@
 import numpy as np
 
 from hishells_tui.cube.voxels import Voxels
-from hishells_tui.detect.arrays import Array, Columns, concatenate, unhalve
-from hishells_tui.detect.blobs import Patches, find_blobs, numbered_from
+from hishells_tui.detect.arrays import Array, Columns, unhalve
+from hishells_tui.detect.blobs import Patches, find_blobs, gather
 from hishells_tui.detect.pyramid import Level
 from hishells_tui.detect.settings import MultiscaleSettings
 from hishells_tui.detect.workspace import Stage, Workspace
@@ -31,20 +31,11 @@ def response_patches(
         patches.blobs["candidate"] = _candidates_of(patches.blobs, channel, candidates)
         return patches, int(np.count_nonzero(known))
 
-    found, pixels, numbered, searched = [], [], 0, 0
-    for channel, (patches, known) in enumerate(work.map("pixel scores", patches_of, range(channels)), 1):
-        pixels.append(numbered_from(numbered, patches.pixels))
-        found.append(patches.blobs)
-        numbered, searched = numbered + len(patches.blobs["x"]), searched + known
-        if channel % 16 == 0 or channel == channels:
-            work.keep_pixels(concatenate(pixels))
-            pixels.clear()
-
-    blobs = concatenate(found)
+    blobs, pixels, searched = gather(work.map("pixel scores", patches_of, range(channels)), work)
     kept = blobs["candidate"] >= 0
     blobs["rejected_by"] = np.where(kept, "", "ranker").astype(object)
     stages = [
-        Stage("response", blobs["pixels"].sum(), len(kept)),
+        Stage("response", pixels, len(kept)),
         Stage("ranker", blobs["pixels"][kept].sum(), kept.sum()),
     ]
     return blobs, stages, searched

@@ -7,12 +7,13 @@ from scipy import fft, ndimage
 
 from hishells_tui.detect.arrays import Array, Blur, spread
 
-# All of these were chosen for their yield on simulated skies, on which none is critical to within a third.
+# All of these were chosen for their yield on simulated skies.
 GAS_BLUR = (3.0, 8.0)  # σ in channels and pixels of what counts as the surrounding gas
 VARIANCE_BLUR = (2.0, 3.2)  # and of the local variance
 TAPER = (0.6, 0.5)  # σ of a smoothing that keeps the filter from raising what the telescope did not resolve
 KNEE = 0.3  # above this share of the brightest gas, brightness counts by its logarithm
 RINGS = 24  # of spatial frequency in the power spectrum
+FULL_WEIGHT = 1.7  # gas fades in, up to this many times the least that could show a shell
 LOUD_SPECTRUM = 1.5  # a spectrum with more than this many times the usual variance is turned down
 
 
@@ -73,7 +74,7 @@ def whiten(cube: Array) -> Whitened | None:
     total = np.einsum("vyx,vyx->yx", gas, known) + 1e-6
     loudness = np.einsum("vyx,vyx,vyx->yx", gas, values, values) / total
     values /= np.maximum(loudness / (LOUD_SPECTRUM * np.median(loudness[loudness > 0])), 1)
-    values *= np.minimum(gas / (1.7 * _least_gas(noise_k / bright_k)), 1)
+    values *= np.minimum(gas / (FULL_WEIGHT * _least_gas(noise_k / bright_k)), 1)
     return Whitened(values, gas, whitening, bright_k, noise_k)
 
 
