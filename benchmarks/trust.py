@@ -40,7 +40,7 @@ def assessed(cubes: list[Path], folder: Path, *flags: object) -> Catalog:
     true_share = (scores([shell["found"] for shell in shells]) >= 0.5).mean()
     print(f"{folder.name}: completeness at 0.5 is {injected['share']:.0%} by injection, {true_share:.0%} in truth")
     for row in catalog.rows("SELECT min_score, sum(expected_false) AS false FROM reliability GROUP BY 1 ORDER BY 1"):
-        if (count := (scores(false) >= row["min_score"]).sum()) >= 10 and row["min_score"] >= 0.03:
+        if (count := (scores(false) >= row["min_score"]).sum()) >= 10 and row["min_score"] >= 0.02:
             print(f"  false at {row['min_score']:g}: {row['false']:.0f} expected, {count} in truth")
     return catalog
 

@@ -27,7 +27,7 @@ class MultiscaleSettings(Settings):
     min_v_exp_kms: float = _setting(5.0, "The least expansion velocity.", 4, 30)
     max_v_exp_kms: float = _setting(25.0, "The greatest expansion velocity.", 5, 33)
     min_response: float = _setting(4.1, "Peaks of the matched filter above this many σ are fitted.", 3, 100)
-    min_score: float = _setting(0.03, "Candidates above this score are kept.", 0, 1)
+    min_score: float = _setting(0.02, "Candidates above this score are kept.", 0, 1)
     pixel_floor: float = _setting(0.5, "Pixel scores above this are stored; 0.5 is a response of 4 σ.", 0.3, 1)
     tile_px: int = _setting(320, "The greatest side of a tile, margins included.", 128, 4096)
 

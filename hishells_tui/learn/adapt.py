@@ -10,7 +10,7 @@ from hishells_tui.detect.arrays import Array, Columns
 from hishells_tui.detect.network import Network
 from hishells_tui.detect.ranker import Ranker
 
-STIFFNESS = 8.0  # the prior's inverse variance for each weight of the change
+STIFFNESS = 25.0  # the prior's inverse variance for each weight of the change
 ANCHOR = 0.02  # the weight of a simulated example against one of the user's
 
 

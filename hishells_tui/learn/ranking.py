@@ -17,8 +17,9 @@ HIDDEN = (128, 32)
 # Learning rates by epoch. A falling rate ends steadier than stopping early does.
 SCHEDULE = (1e-3,) * 8 + (3e-4,) * 3 + (1e-4,) * 2
 INPUT_NOISE = 0.3  # in σ of each feature: keeps a judge from leaning on any one simulator's fine print
+BOLDNESS = 1.25  # multiplies the log of the odds: that noise leaves a judge too unsure of clean features
 # Training skies are crowded. This brings the odds to a field with a shell in every 500,000 voxels or so.
-PRIOR_LOG_ODDS = -1.0
+PRIOR_LOG_ODDS = -0.75
 MISS_SCALE = 10  # misses are about a tenth, and the solver likes targets of about one
 ONE_SIGMA = np.array([68.3, 68.3, 68.3, 39.3, 39.3])  # percentiles; the last two misses are lengths in a plane
 
@@ -66,7 +67,9 @@ def train_ranker(
         learner = MLPClassifier(HIDDEN, alpha=0.02, random_state=_state(rng))
         judges.append(
             _shifted(
-                _fit(rng, learner, inputs, is_shell, examples["weight"], SCHEDULE, INPUT_NOISE), offset=PRIOR_LOG_ODDS
+                _fit(rng, learner, inputs, is_shell, examples["weight"], SCHEDULE, INPUT_NOISE),
+                BOLDNESS,
+                PRIOR_LOG_ODDS,
             )
         )
     return _with_corrections(rng, replace(ranker, judges=tuple(judges)), select(examples, examples["is_shell"]))
