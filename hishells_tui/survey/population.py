@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from statistics import median_low
 
 import numpy as np
 
@@ -49,10 +50,15 @@ def take_census(catalog: Catalog, where: ShellFilter, distance_kpc: Range | None
     if not shells:
         raise UserError(f"No shell with a distance and a score of at least {score[0]:g} fits the filter.")
     near, far = distance_kpc = _closed(distance_kpc, [s["distance_kpc"] for s in shells], _usual_distances(shells))
-    radius_pc = _closed(radius_pc, [s["radius_pc"] for s in shells], _usual_radii(catalog, runs, distance_kpc))
-    shells = [s for s in shells if near <= s["distance_kpc"] <= far and radius_pc[0] <= s["radius_pc"] <= radius_pc[1]]
+    if not (shells := [shell for shell in shells if near <= shell["distance_kpc"] <= far]):
+        raise UserError(f"No shell lies at {near:.3g} to {far:.3g} kpc.")
+    radii = [shell["radius_pc"] for shell in shells]
+    radius_pc = _closed(radius_pc, radii, _usual_radii(catalog, runs, distance_kpc, radii))
+    shells = [shell for shell in shells if radius_pc[0] <= shell["radius_pc"] <= radius_pc[1]]
     volume = searched_kpc3(runs, where, distance_kpc)
-    if not shells or not volume:
+    if not volume:
+        raise UserError(f"No searched velocity has a kinematic distance of {near:.3g} to {far:.3g} kpc.")
+    if not shells:
         raise UserError(f"No shell of {radius_pc[0]:.3g} to {radius_pc[1]:.3g} pc lies at {near:.3g} to {far:.3g} kpc.")
 
     values = {name: np.array([s[name] for s in shells], float) for name in (*QUANTITIES, "radius_arcmin")}
@@ -75,9 +81,13 @@ def _arcmin(length_pc: float, distance_kpc: float) -> float:
     return 60 * math.degrees(length_pc / 1000 / distance_kpc)
 
 
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
+
+
 def _closed(given: Range | None, values: list[float], usual: Range) -> Range:
     """An end that was left open, or at zero, is put at the furthest shell."""
-    low, high = given or (float(f"{end:.2g}") for end in usual)
+    low, high = given or usual
     if high <= 0:
         raise UserError(f"Distances and radii are above zero, so {high:g} cannot end their range.")
     return low if low > 0 else min(values), high if math.isfinite(high) else max(values)
@@ -85,17 +95,17 @@ def _closed(given: Range | None, values: list[float], usual: Range) -> Range:
 
 def _usual_distances(shells: list[Row]) -> Range:
     """A factor of two, about the median: over more, few sizes of shell could be found at every distance."""
-    middle = float(np.median([shell["distance_kpc"] for shell in shells]))
-    return middle / 2**0.5, middle * 2**0.5
+    middle = median_low(shell["distance_kpc"] for shell in shells)
+    return _rounded(middle / 2**0.5), _rounded(middle * 2**0.5)
 
 
-def _usual_radii(catalog: Catalog, runs: list[Row], distance_kpc: Range) -> Range:
-    """Those whose completeness is known at every distance, if there are any; else all."""
+def _usual_radii(catalog: Catalog, runs: list[Row], distance_kpc: Range, radii_pc: list[float]) -> Range:
+    """Those whose completeness is known at every distance, if a shell has one; else all."""
     query = "SELECT min(radius_arcmin) AS low, max(radius_arcmin) AS high FROM injections WHERE run_id IN ?"
     [injected] = catalog.rows(query, [[run["run_id"] for run in runs]])
     near, far = distance_kpc
-    low, high = (injected["low"] or 0) / _arcmin(1, far), (injected["high"] or 0) / _arcmin(1, near)
-    return (low, high) if low < high else (0, math.inf)
+    low, high = (_rounded((injected[end] or 0) / _arcmin(1, kpc)) for end, kpc in (("low", far), ("high", near)))
+    return (low, high) if any(low <= radius <= high for radius in radii_pc) else (0, math.inf)
 
 
 def _weights(
