@@ -13,13 +13,17 @@ def mean_within(sums: Array, covered: Array, region: Array) -> Array:
     return (sums * region).sum((-2, -1)) / ((covered * region).sum((-2, -1)) + 1e-6)
 
 
+def summed_spectra(sums: Array, radii: Array, parts: int) -> Array:
+    """[shell, part, speed]: over the chosen radii, in so many equal parts of the circle."""
+    return sums[:, :, radii].reshape(len(sums), parts, -1, len(SPEEDS)).sum(2)
+
+
 def measure_brightness(kelvin: Array, coverage: Array, volume: Array) -> Columns:
     """The contrast, and the missing and wall brightness in K × pixel² × channel, from sums in polar bins.
 
     Nobody knows what gas was there before. The errors are the scatter from taking each quadrant of the ring for it.
     """
-    outer = RADII > SURROUNDINGS
-    sums, counts = (a[:, :, outer].reshape(len(a), 4, -1, len(SPEEDS)).sum(2) for a in (kelvin, coverage))
+    sums, counts = (summed_spectra(a, RADII > SURROUNDINGS, 4) for a in (kelvin, coverage))
     around = sums.sum(1, keepdims=True) / (counts.sum(1, keepdims=True) + 1e-9)
     quadrants = (sums + 1e-3 * around) / (counts + 1e-3)
     backgrounds = np.concatenate([around, quadrants], 1)[:, :, None]  # [shell, choice of background, 1, speed]
@@ -31,9 +35,8 @@ def measure_brightness(kelvin: Array, coverage: Array, volume: Array) -> Columns
 
     cavity, core = CAVITIES[np.tensordot(excess[:, 0], CAVITIES, ((1, 2), (1, 2))).argmin(1), None], DISTANCE < CORE
     ambients = mean_within(covered * backgrounds, covered, core)
-    ambient = np.where(
-        ambients[:, :1] > ambients[:, 1:].std(1, keepdims=True) / 2, ambients[:, :1], np.nan
-    )  # if it is gas
+    is_gas = ambients[:, :1] > ambients[:, 1:].std(1, keepdims=True) / 2
+    ambient = np.where(is_gas, ambients[:, :1], np.nan)
     values = {"missing": -total(cavity), "wall": total(~cavity & (DISTANCE < SURROUNDINGS))}
     values["contrast"] = -mean_within(excess, covered, core) / ambient
     return {name: v[:, 0] for name, v in values.items()} | {

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hishells_tui.detect.arrays import Array, Columns
-from hishells_tui.detect.brightness import CORE, SURROUNDINGS, mean_within
+from hishells_tui.detect.brightness import CORE, SURROUNDINGS, mean_within, summed_spectra
 from hishells_tui.detect.polar import RADII, SPEEDS
 
 # Heights in σ of the same measure in the gas around. They are low because the fit has already said where to look.
@@ -29,8 +29,7 @@ def caps_seen(kelvin: Array, coverage: Array, closures: Array) -> Columns:
     """`closures` is [shell, approaching or receding]: the significance of the cavity's ending there."""
 
     def spectra(zone: Array, parts: int) -> Array:
-        sums, counts = (a[:, :, zone].reshape(len(a), parts, -1, len(SPEEDS)).sum(2) for a in (kelvin, coverage))
-        return sums / (counts + 1e-9)
+        return summed_spectra(kelvin, zone, parts) / (summed_spectra(coverage, zone, parts) + 1e-9)
 
     around = spectra(RADII > SURROUNDINGS, 1)
     centre, quadrants = (spectra(RADII < CORE, 1) - around)[:, 0], spectra(RADII > SURROUNDINGS, 4) - around

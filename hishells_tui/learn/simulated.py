@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hishells_tui.cube.grid import CHANNEL_KMS
 from hishells_tui.detect.arrays import Columns, concatenate
 from hishells_tui.detect.workspace import Workspace
 from hishells_tui.learn.examples import Peaks
@@ -9,7 +10,6 @@ from hishells_tui.learn.labels import as_columns
 from hishells_tui.learn.segments import Segments
 from hishells_tui.learn.shells import Population
 from hishells_tui.learn.skies import KINDS, simulate_sky, training_sky
-from hishells_tui.learn.turbulence import CHANNEL_KMS
 
 FINDERS: dict[str, type[Peaks | Segments]] = {"multiscale": Peaks, "daigle2003": Segments}
 # The paper's shells: plain to the eye, and expanding at about 10 km/s.

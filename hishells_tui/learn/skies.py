@@ -12,7 +12,13 @@ from hishells_tui.learn import turbulence
 from hishells_tui.learn.shells import Population, Shell, blow, paint, place
 from hishells_tui.learn.turbulence import fractal, log_uniform
 
-KINDS = ("cascade", "clouds", "filaments", "blown")  # each but the last is the function of that name in `turbulence`
+KINDS = ("cascade", "clouds", "filaments", "blown")
+PAINTED = {  # the kinds that have no depth, so that shells can only be painted on them
+    "cascade": turbulence.cascade,
+    "clouds": turbulence.clouds,
+    "filaments": turbulence.filaments,
+    "galaxy": turbulence.galaxy,
+}
 GALAXIES = 0.2  # the share of training skies that are a galaxy instead
 
 
@@ -27,7 +33,7 @@ def simulate_sky(
 ) -> Sky:
     """One observation of a sky of that kind. Turbulence, opacity, beam and noise differ from one call to the next."""
     gas = turbulence.turbulent_gas(rng, shape) if kind == "blown" else None
-    cube = turbulence.emission(gas, shape) if gas else getattr(turbulence, kind)(rng, shape)
+    cube = turbulence.emission(gas, shape) if gas else PAINTED[kind](rng, shape)
     if not gas and rng.random() < 0.12:  # separate clouds with empty sky between them, as at high velocities
         cube *= expit((fractal(rng, shape, 4.6, (0.6, 1, 1)) - rng.uniform(0, 1)) / rng.uniform(0.25, 0.6))
     peak = float(max(np.percentile(cube[:, ::4, ::4], 99), cube.max() / 10, 1e-9))

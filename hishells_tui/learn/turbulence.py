@@ -1,6 +1,6 @@
 """Optically thin gas of several kinds, so that no model learns the habits of one simulator.
 
-Every cube is [channel, y, x], with channels of `CHANNEL_KMS` and brightness in arbitrary units.
+Every cube is [channel, y, x], with the search grid's usual channels and brightness in arbitrary units.
 """
 
 from dataclasses import dataclass
@@ -10,8 +10,6 @@ from numpy.random import Generator
 from scipy import fft, ndimage
 
 from hishells_tui.detect.arrays import Array, Shape
-
-CHANNEL_KMS = 1.65
 
 
 def fractal(rng: Generator, shape: tuple[int, ...], slope: float, stretch: tuple[float, ...] | None = None) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from hishells_tui.catalog import Catalog
+from hishells_tui.cube.names import shell_name
 from hishells_tui.cube.sphere import galactic_to_icrs
 from hishells_tui.physics.rotation import kinematic_distances
 
@@ -25,7 +26,7 @@ def write_run(job, label, candidates, cutouts=0, **run):
     columns = {name: np.broadcast_to(values, count) for name, values in (given | candidates).items()}
     l_deg, b_deg, v_kms = columns["l_deg"], columns["b_deg"], columns["v_lsr_kms"]
     ids = [f"{run_id[:8]}-{n + 1}" for n in range(count)]
-    names = [f"GSH{lon:06.2f}{lat:+06.2f}{round(v):+04d}" for lon, lat, v in zip(l_deg, b_deg, v_kms, strict=True)]
+    names = list(map(shell_name, l_deg.tolist(), b_deg.tolist(), v_kms.tolist()))
     ra_deg, dec_deg = galactic_to_icrs(l_deg, b_deg)
     derived = {"run_id": run_id, "candidate_id": ids, "name": names, "ra_deg": ra_deg, "dec_deg": dec_deg}
     job.write("candidates", derived | kinematic_distances(l_deg, b_deg, v_kms) | columns)
