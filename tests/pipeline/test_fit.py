@@ -12,6 +12,7 @@ from hishells_tui.catalog.query.runs import job
 from hishells_tui.catalog.storage import upkeep
 from hishells_tui.cube.reader import Cube
 from hishells_tui.cube.sky import separation_arcmin
+from hishells_tui.detect.multiscale import propose
 from hishells_tui.detect.registry import METHODS
 from hishells_tui.pipeline.fit import recipe_for_fits
 from tests.catalog.builders import add_objects
@@ -112,6 +113,13 @@ def test_a_place_that_cannot_be_fitted_says_why(guess, message):
     sky[:, :, :32], sky[:, :, 52:] = np.nan, np.random.default_rng(0).normal(0, 1, (64, 96, 44))
     with pytest.raises(UserError, match=message):
         fit_shell(sky, **{"l_deg": 135.1, "b_deg": 0, "v_lsr_kms": -55} | guess, header=fields.grid_of(sky).header())
+
+
+def test_a_place_that_the_network_all_but_rules_out_is_still_fitted(monkeypatch):
+    monkeypatch.setattr(propose, "EVEN_ODDS_RESPONSE", -50)  # so that every response is negative
+    sky = fields.gas((40, 48, 48))
+    fitted = fit_shell(sky, 135, 0, -55, header=fields.grid_of(sky).header())
+    assert fitted["score"] < 0.01 and fitted["radius_arcmin"] > 0
 
 
 def test_a_place_outside_every_searched_cube_says_so(hishells, catalog):

@@ -36,6 +36,7 @@ from hishells_tui.shell import (
 )
 
 LENIENT_RESPONSE, LENIENT_SCORE = 3.8, 1e-3  # weaker fits add nothing to a probe
+LEAST_RESPONSE = 0.1  # the ranker takes its log, and far from any peak it may be negative
 FIT_REACH = 0.8  # in a proposal's sizes: how far its centre may move as it is fitted
 MOST_REACH = 16  # the same in pixels and channels, for the largest of a level
 
@@ -143,6 +144,7 @@ def fit_from(
     log_odds = ndimage.map_coordinates(answers.log_odds[kind], cells, order=1, mode="nearest")
     own = np.rint(cells[:, log_odds[:, 0].argmax(), 0]).clip(0, np.subtract(answers.log_odds.shape[1:], 1))
     said = answers.at(kind, own.astype(int)[:, None]).unhalved(level.shape, half)
+    said |= {"response": said["response"].clip(LEAST_RESPONSE)}
 
     held = on_level.only(*hold).columns
     shell = search.placed(search.described(said, on_level.columns, held), ranker, held)
