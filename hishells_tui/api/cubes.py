@@ -103,7 +103,7 @@ def find_shells(
         table = to_astropy(all_with_physics(_engine_without_catalog(), rows, distance))
     else:
         table = to_astropy(rows, "candidates")
-    table.meta["notes"] = list(notes)
+    table.meta["notes"] = notes
     return table
 
 

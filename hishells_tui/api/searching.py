@@ -136,13 +136,13 @@ class Searching(BaseCatalog):
             Each of its `outcomes` has the `path`, `status`, `run_id`, number of `candidates` and `notes` of a cube.
         """
         from hishells_tui.pipeline.run import apply_rule, run_survey
-        from hishells_tui.pipeline.workers import Allowance, Workers
+        from hishells_tui.pipeline.workers import Allowance
 
         recipe = cube_api.as_recipe(method, model, settings, overrides)
-        workers = Workers(Allowance.of(jobs, memory_gib), scheduler, most=None if processes else 1)
+        allowance = Allowance.of(jobs, memory_gib, processes, scheduler)
         distance = cube_api.as_distance(distance_kpc, distance_error_kpc)
         paths, outcomes = as_paths(cubes, "A cube that goes into a catalog"), []
-        for outcome in run_survey(self.engine, paths, recipe.at(distance), workers):
+        for outcome in run_survey(self.engine, paths, recipe.at(distance), allowance):
             outcomes.append(outcome)
             progress(outcome)
         outcomes.sort(key=lambda outcome: paths.index(outcome.path))
@@ -305,7 +305,7 @@ class Searching(BaseCatalog):
         from hishells_tui.pipeline.workers import Allowance
 
         chosen, failures = ProbeFilter.of(lists, kinds), list[str]()
-        for outcome in probe_lists(self.engine, chosen, Allowance.of(jobs, memory_gib), scheduler, here=not processes):
+        for outcome in probe_lists(self.engine, chosen, Allowance.of(jobs, memory_gib, processes, scheduler)):
             progress(outcome)
             if outcome.status == "failed":
                 failures += outcome.notes

@@ -46,7 +46,7 @@ from hishells_tui.pipeline.probe_statistics import LEAST_CONTROLS, REACH_PX, Sit
 from hishells_tui.pipeline.recipe import Recipe
 from hishells_tui.pipeline.run import Outcome, share_out
 from hishells_tui.pipeline.tables import on_sky
-from hishells_tui.pipeline.workers import Allowance, Workers
+from hishells_tui.pipeline.workers import Allowance
 from hishells_tui.shell import CENTRE, FOUND_OFFSET, Shell, ShellTable, finds
 from hishells_tui.simulate.injections import USUAL_V_EXP_KMS
 
@@ -123,9 +123,7 @@ class Task:
         return hashlib.sha256(json.dumps([VERSION, used, self.curve]).encode()).hexdigest()[:16]
 
 
-def probe_lists(
-    engine: Engine, chosen: ProbeFilter, allowance: Allowance, scheduler: str | None = None, here: bool = False
-) -> Iterator[Outcome]:
+def probe_lists(engine: Engine, chosen: ProbeFilter, allowance: Allowance) -> Iterator[Outcome]:
     """Probe the objects that have not been probed, and publish the results cube by cube.
 
     Parameters
@@ -134,10 +132,8 @@ def probe_lists(
         It queries the catalog whose lists and searched cubes are used.
     chosen
         Which lists or kinds of object.
-    allowance, scheduler
-        The cores and memory to use here, or else the address of a Dask scheduler.
-    here
-        Whether to do all in this process.
+    allowance
+        The cores and memory to use, and where.
 
     Returns
     -------
@@ -162,7 +158,7 @@ def probe_lists(
             task_bytes = max(task_bytes, *(c.recipe_and_note[0].memory_bytes(c.coverage.grid)[1] for c in cubes))
         else:
             yield Outcome(Path(run["cube_path"]), "skipped", run["run_id"])
-    yield from share_out(work, task_bytes, Workers(allowance, scheduler, most=1 if here else None))
+    yield from share_out(work, task_bytes, allowance)
 
 
 def _places(engine: Engine, objects: Sequence[Row]) -> dict[str, Array]:

@@ -13,8 +13,8 @@ from hishells_tui.catalog.query.runs import Stamp
 from hishells_tui.catalog.rows import Row
 from hishells_tui.catalog.storage.jobs import Job
 from hishells_tui.cube.grid import Grid, Voxels
-from hishells_tui.cube.options import ReadOptions
-from hishells_tui.cube.reader import Cube, reading_of
+from hishells_tui.cube.options import ReadOptions, reading_of
+from hishells_tui.cube.reader import Cube, open_cube
 from hishells_tui.detect.method import Method
 from hishells_tui.detect.model import Model
 from hishells_tui.detect.radio_sources import CONTINUUM_REJECTION, is_continuum
@@ -91,6 +91,9 @@ class Recipe:
         searching = replace(self.settings, rotation_curve=KEEP_CURVE)  # the curve is the catalog's, not the search's
         text = json.dumps([stamps, method, asdict(searching), asdict(self.reading)], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def open(self, path: Path) -> Cube:
+        return self.with_margin(open_cube(path, self.reading))
 
     def with_margin(self, cube: Cube) -> Cube:
         """All of a cube that is searched: its limits, and what the method needs around them."""

@@ -7,12 +7,11 @@ memory at a time, and a few numbers for each candidate of the others.
 
 import json
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import astuple, dataclass, replace
 from functools import partial
-from itertools import count, pairwise, product
+from itertools import compress, count, pairwise, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -25,12 +24,12 @@ from hishells_tui.arrays import Array, Box, Table, is_in_box, renumbered
 from hishells_tui.cube.grid import Grid, Voxels, part_of, within_limits
 from hishells_tui.cube.options import ReadOptions
 from hishells_tui.cube.reader import Cube
-from hishells_tui.detect.workspace import Detection, Stage, Workspace
+from hishells_tui.detect.workspace import Detection, Workspace
 from hishells_tui.measure import masses
 from hishells_tui.measure.cutout import cut_out
 from hishells_tui.pipeline import tables
 from hishells_tui.pipeline.recipe import Recipe, region_side_px
-from hishells_tui.pipeline.workers import Allowance, Workers
+from hishells_tui.pipeline.workers import Allowance, do_all
 from hishells_tui.shell import CENTRE_AND_SIZE, FOUND_OFFSET, Shell, ShellTable, finds, shifted
 from hishells_tui.simulate.injections import Injections
 from hishells_tui.simulate.shells import TrueShell
@@ -38,6 +37,7 @@ from hishells_tui.simulate.shells import TrueShell
 ALIGNMENT_PX = 16  # of borders, so that a region that is halved four times still ends between two pixels
 OTHER_REGION = "region"  # `rejected_by` of a blob whose candidate lies in another region. It is never stored
 OUTSIDE = "limits"  # `rejected_by` of a blob within the limits whose candidate is centred outside them
+HERE = Allowance()  # in turn, in this process
 CUTOUT_BATCH, WEIGHING_BATCH = 32, 8  # shells in one task of a thread
 
 
@@ -107,14 +107,10 @@ def plan_injections(
     for channel in range(grid.shape[0]):
         part[channel] = np.where(inside, voxels[channels.start + channel, rows, columns], np.nan)
 
-    known = [shifted(shell, cube.covered, into_box=True) for shell in known]
-    batches = [
-        [shifted(s, cube.covered) for s in batch] for batch in injections.plan_batches(rng, part, cube.grid, known)
-    ]
-    batches = [
-        [shell for shell in batch if is_within(cube.coverage.limits, ShellTable.of([shell]), cube.grid)[0]]
-        for batch in batches
-    ]
+    known, batches = [shifted(shell, cube.covered, into_box=True) for shell in known], []
+    for batch in injections.plan_batches(rng, part, cube.grid, known):
+        is_kept = is_within(cube.coverage.limits, ShellTable.of(batch), grid)
+        batches.append([shifted(shell, cube.covered) for shell in compress(batch, is_kept)])
     return list(filter(None, batches))
 
 
@@ -128,22 +124,14 @@ def detect_in(region: Region, recipe: Recipe, voxels: Voxels, grid: Grid, work: 
     """
     core = tuple(slice(c.start - b.start, c.stop - b.start) for c, b in zip(region.core, region.box, strict=True))
     in_box = replace(work, core=core, keep_pixels=lambda pixels: work.keep_pixels(shifted(pixels, region.box)))
-    with _own_scratch(in_box) as own:
-        found = recipe.detect(part_of(voxels, *region.box), region.grid_in(grid), own)
+    # The arrays of one region leave the disk before the next begins.
+    with TemporaryDirectory(dir=work.scratch, ignore_cleanup_errors=True) if work.scratch else nullcontext() as folder:
+        in_box = replace(in_box, scratch=Path(folder) if folder else None)
+        found = recipe.detect(part_of(voxels, *region.box), region.grid_in(grid), in_box)
     candidates, blobs = shifted(found.candidates, region.box), shifted(found.blobs, region.box)
     is_near = region.holds(candidates, FOUND_OFFSET * candidates["radius_px"])
     is_near |= np.isin(np.arange(len(candidates)), blobs["candidate"][region.holds(blobs)])
     return replace(found, candidates=candidates, blobs=blobs).without(~is_near, OTHER_REGION)
-
-
-@contextmanager
-def _own_scratch(work: Workspace) -> Iterator[Workspace]:
-    """So that the arrays of one region leave the disk before the next begins."""
-    if work.scratch is None:
-        yield work
-        return
-    with TemporaryDirectory(dir=work.scratch, ignore_cleanup_errors=True) as folder:
-        yield replace(work, scratch=Path(folder))
 
 
 @dataclass(frozen=True)
@@ -215,7 +203,7 @@ def search_regions(
     recipe: Recipe,
     folder: Path,
     search: Callable[[RegionResults, Allowance], None],
-    workers: Workers,
+    allowance: Allowance = HERE,
     progress: Callable[[str, float], None] = lambda stage, fraction: None,
 ) -> list[RegionResults]:
     """Search each region of a cube that has no results yet. Every run and `find_shells` go through this loop.
@@ -227,7 +215,7 @@ def search_regions(
     folder
         Where each region's results get a folder.
     search
-        Fills the folder of one region, within an allowance. It must pickle if `workers` are other processes.
+        Fills the folder of one region, within an allowance. It must pickle if `allowance` lets it leave this process.
     progress
         Is told what share of the regions is done.
     """
@@ -240,7 +228,7 @@ def search_regions(
         progress(f"{len(results)} regions", sum(result.folder.exists() for result in results) / len(results))
 
     tasks = [partial(search, result) for result in results if not result.folder.exists()]
-    workers.do_all(tasks, task_bytes(cube, recipe), report)
+    do_all(tasks, task_bytes(cube, recipe), allowance, report)
     return results
 
 
@@ -302,50 +290,55 @@ def joined_tables(
     parts = [result.candidates().only(*CENTRE_AND_SIZE, "score") for result in results]
     chosen = representatives(parts, results[0].grid)
     is_chosen = chosen == np.arange(len(chosen))
-    ranks = tables.ranks(np.where(is_chosen, ShellTable.concatenate(parts)["score"], -1))[chosen]
+    scores = np.where(is_chosen, ShellTable.concatenate(parts)["score"], -1)
+    ranks = 1 + np.argsort(-scores, kind="stable").argsort()[chosen]
 
     first, blobs_so_far = 0, 0
     for done, (result, part) in enumerate(zip(results, parts, strict=True)):
         progress("joining", done / len(results))
         rows, first = slice(first, first + len(part)), first + len(part)
-        ids, is_kept = tables.candidate_ids(run_id, ranks[rows]), is_chosen[rows]
+        ids, is_kept = np.array([f"{run_id[:8]}-{rank}" for rank in ranks[rows]], object), is_chosen[rows]
         candidates = tables.candidate_rows(result.candidates().select(is_kept), result.grid, curve, is_extragalactic)
         yield "candidates", candidates | {"candidate_id": ids[is_kept]}
         for start, cutouts in zip(count(0, CUTOUT_BATCH), result.pieces("cutouts")):
             batch = slice(start, start + CUTOUT_BATCH)
             yield "cutouts", (cutouts | {"candidate_id": ids[batch]}).select(is_kept[batch])
 
-        blobs, blob_ids = _reported_blobs(result, blobs_so_far)
-        yield "blobs", tables.blob_rows(blobs, result.grid, ids)
+        blobs, blob_ids = _blob_rows(result, ids, blobs_so_far)
+        yield "blobs", blobs
         for pixels in result.pieces("pixels"):
-            yield "pixel_scores", tables.pixel_rows(_reported_pixels(result, pixels, blob_ids), result.grid)
+            yield "pixel_scores", _pixel_rows(result, pixels, blob_ids)
         blobs_so_far += len(blobs)
 
-    yield "stages", _summed_stages(results)
+    yield "stages", _stage_rows(results)
 
 
-def _reported_blobs(result: RegionResults, first_id: int) -> tuple[Table, Array]:
+def _blob_rows(result: RegionResults, candidate_ids: Array, first_id: int) -> tuple[Table, Array]:
     """The blobs of the core that lie within the limits or belong to a candidate; and for each blob its id, or -1."""
     blobs = Table.concatenate(result.pieces("blobs"))
-    is_kept = result.region.holds(blobs) & ((blobs["candidate"] >= 0) | is_within(result.limits, blobs, result.grid))
+    has_candidate = blobs["candidate"] >= 0
+    is_kept = result.region.holds(blobs) & (has_candidate | is_within(result.limits, blobs, result.grid))
     numbers = renumbered(is_kept)
     ids = np.where(numbers < 0, -1, numbers + first_id)
-    return (blobs | {"blob_id": ids[:-1]}).select(is_kept), ids
+    rows = tables.on_sky(blobs, result.grid) | blobs.only("pixels", "eccentricity", "score").columns
+    rows |= {"blob_id": ids[:-1], "candidate_id": np.append(candidate_ids, [None])[blobs["candidate"]]}
+    rows |= {"rejected_by": np.where(has_candidate, np.array(None), blobs["rejected_by"])}
+    return rows.select(is_kept), ids
 
 
-def _reported_pixels(result: RegionResults, pixels: Table, blob_ids: Array) -> Table:
+def _pixel_rows(result: RegionResults, pixels: Table, blob_ids: Array) -> Table:
     """All the pixels of a reported blob, and those in no blob that lie in the core and within the limits."""
-    is_kept, is_loose = blob_ids[pixels["blob"]] >= 0, pixels["blob"] < 0
-    loose = pixels.select(is_loose)
-    is_kept[is_loose] = result.region.holds(loose) & is_within(result.limits, loose, result.grid)
-    return (pixels | {"blob": blob_ids[pixels["blob"]]}).select(is_kept)
+    ids, rows = blob_ids[pixels["blob"]], tables.on_sky(pixels, result.grid)
+    is_here = result.region.holds(pixels) & within_limits(result.limits, *rows.columns.values())
+    rows |= {"score": pixels["score"], "blob_id": np.ma.masked_less(ids, 0)}
+    return rows.select(np.where(pixels["blob"] < 0, is_here, ids >= 0))
 
 
-def _summed_stages(results: Sequence[RegionResults]) -> Table:
-    counts = [result.counts() for result in results]
-    pixels, blobs = Counter[str](), Counter[str]()
-    for name, stage_pixels, stage_blobs in (stage for region in counts for stage in region["stages"]):
-        pixels[name] += stage_pixels
-        blobs[name] += stage_blobs
-    stages = [Stage(name, pixels[name], blobs[name]) for name in pixels]
-    return tables.stage_rows(stages, sum(region["voxels"] for region in counts))
+def _stage_rows(results: Sequence[RegionResults]) -> Table:
+    """The sums over the regions."""
+    counts, totals = [result.counts() for result in results], dict[str, Array]()
+    for name, *pixels_and_blobs in (stage for region in counts for stage in region["stages"]):
+        totals[name] = np.add(totals.get(name, 0), pixels_and_blobs)
+    pixels, blobs = np.reshape([*totals.values()], (-1, 2)).T
+    steps, fractions = np.arange(len(totals)) + 1, pixels / max(1, sum(region["voxels"] for region in counts))
+    return Table({"step": steps, "stage": np.array([*totals], object), "pixel_fraction": fractions, "blobs": blobs})

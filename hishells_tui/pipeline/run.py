@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -23,10 +23,11 @@ from hishells_tui.catalog import distances
 from hishells_tui.catalog.query import runs
 from hishells_tui.catalog.query.engine import Engine
 from hishells_tui.catalog.query.runs import KnownCube, Stamp
+from hishells_tui.catalog.rows import Row
 from hishells_tui.catalog.storage.folder import entries, publish_folder
 from hishells_tui.catalog.storage.jobs import UNFINISHED, Job, discard_useless_steps, seal_step
 from hishells_tui.cube.grid import DiskArray, Voxels
-from hishells_tui.cube.reader import Cube, OutsideLimits, open_cube
+from hishells_tui.cube.reader import Cube, OutsideLimits
 from hishells_tui.detect.workspace import Workspace
 from hishells_tui.errors import UserError
 from hishells_tui.inputs import DEFAULT_CURVE, Distance
@@ -35,9 +36,10 @@ from hishells_tui.pipeline.explain import galaxy_notes
 from hishells_tui.pipeline.recipe import Recipe, read_for_search
 from hishells_tui.pipeline.regions import RegionResults, joined_tables, regions_of, search_regions, task_bytes
 from hishells_tui.pipeline.tables import coverage_columns
-from hishells_tui.pipeline.workers import NOT_SHARED, Allowance, Workers
+from hishells_tui.pipeline.workers import Allowance, do_all, do_tasks
 
 ALREADY_SEARCHED = "Already searched with these settings."
+NOT_SHARED = "{}: the workers see another folder at {}. Put the catalog on a disk that they share with this machine."
 READING_PIXEL_BYTES = 32  # for each pixel of a channel: artefacts are looked for in whole channels
 
 
@@ -52,59 +54,42 @@ class Outcome:
     notes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Searched:
-    """A cube whose regions have all been searched."""
-
-    results: Sequence[RegionResults]
-    columns: dict[str, Any]  # of `runs`: those that take the cube's data
-    assumptions: Sequence[str]  # that were made in reading it
-
-
 # Many cubes
 
 
-def run_survey(engine: Engine, paths: Iterable[Path], recipe: Recipe, workers: Workers) -> Iterator[Outcome]:
+def run_survey(engine: Engine, paths: Iterable[Path], recipe: Recipe, allowance: Allowance) -> Iterator[Outcome]:
     """Search the cubes that have no such run yet, and yield what became of each. One bad cube stops no other."""
     paths = list({path.resolve(): path for path in paths}.values())
     known, stamps = runs.recognise(engine, paths), cache(partial(runs.searched_stamps, engine))
-    region_counts, most_bytes = {}, 0
-
-    def search(path: Path) -> Callable[[Workers], Outcome]:
-        return partial(run_cube, engine, path.absolute() if workers.scheduler else path, recipe, known.get(path))
-
+    region_counts, most_bytes, searches = {}, 0, {}
     for path in paths:
-        with suppress(UserError, OSError):
-            if earlier := _earlier_run(path, recipe, known.get(path), stamps):
+        try:
+            if path in known and (earlier := _earlier_run(path, recipe, known[path], stamps)):
                 yield earlier
                 continue
-            cube = recipe.with_margin(open_cube(path, recipe.reading))
+            cube = recipe.open(path)
             region_counts[path], most_bytes = len(regions_of(cube, recipe)), max(most_bytes, task_bytes(cube, recipe))
-            continue
-        yield _outcome(path, partial(search(path), workers))  # outside the limits or refused, at once
+        except Exception as error:
+            yield _not_done(path, error)
+        else:
+            searches[path] = partial(run_cube, engine, path.absolute(), recipe, known.get(path))
 
     # A worker takes a whole cube, unless that cube has enough regions to keep more workers busy than the cubes would.
-    shared = [path for path, count in region_counts.items() if count > len(region_counts)]
-    whole = [(path, partial(_alone, search(path))) for path in region_counts if path not in shared]
-    for outcome in share_out(whole, most_bytes, workers):
-        if workers.scheduler and outcome.run_id and not (engine.folder.path / "runs" / outcome.run_id).exists():
-            outcome = Outcome(
-                outcome.path, "failed", notes=(f"{outcome.path}: {NOT_SHARED.format(engine.folder.path)}",)
-            )
+    whole = [(path, search) for path, search in searches.items() if region_counts[path] <= len(searches)]
+    for outcome in share_out(whole, most_bytes, allowance):
+        if allowance.scheduler and outcome.run_id and not (engine.folder.path / "runs" / outcome.run_id).exists():
+            outcome = _not_done(outcome.path, UserError(NOT_SHARED.format(outcome.path, engine.folder.path)))
         yield outcome
-    for path in shared:
-        yield _outcome(path, partial(search(path), workers))
-
-
-def _alone(search: Callable[[Workers], Outcome], allowance: Allowance) -> Outcome:
-    return search(Workers(allowance, most=1))
+    for path, search in searches.items():
+        if region_counts[path] > len(searches):
+            yield _outcome(path, partial(search, allowance))
 
 
 def share_out(
-    work: Sequence[tuple[Path, Callable[[Allowance], Outcome]]], most_bytes: int, workers: Workers
+    work: Sequence[tuple[Path, Callable[[Allowance], Outcome]]], most_bytes: int, allowance: Allowance
 ) -> Iterator[Outcome]:
     """Do the work on each cube, and yield each outcome as it comes."""
-    with closing(workers.do([task for _, task in work], most_bytes)) as ended:
+    with closing(do_tasks([task for _, task in work], most_bytes, allowance)) as ended:
         for number, result in ended:
             yield _outcome(work[number][0], result)
 
@@ -112,23 +97,23 @@ def share_out(
 def _outcome(path: Path, run: Callable[[], Outcome]) -> Outcome:
     try:
         return replace(run(), path=path)
-    except UserError as error:
-        return Outcome(path, "failed", notes=(str(error),))
     except Exception as error:
-        return Outcome(path, "failed", notes=(f"{path}: {type(error).__name__}: {error}",))
+        return _not_done(path, error)
+
+
+def _not_done(path: Path, error: Exception) -> Outcome:
+    reason = str(error) if isinstance(error, UserError) else f"{path}: {type(error).__name__}: {error}"
+    return Outcome(path, "skipped" if isinstance(error, OutsideLimits) else "failed", notes=(reason,))
 
 
 def _earlier_run(
-    path: Path, recipe: Recipe, known: KnownCube | None, stamps: Callable[[], dict[str, Stamp]]
+    path: Path, recipe: Recipe, known: KnownCube, stamps: Callable[[], dict[str, Stamp]]
 ) -> Outcome | None:
     """Return the outcome for a cube that was already searched in this way, under any path or time."""
-    if known is None:
-        return None
-    with suppress(OSError):  # of the weights, which the search itself reports
-        current = [run["run_id"] for run in known.runs if not run["is_superseded"]]
-        if (run_id := recipe.run_id(known.stamp)) in current:
-            return Outcome(path, "skipped", run_id, notes=(ALREADY_SEARCHED,))
-        for run_id in current:
+    with suppress(OSError):  # of the weights, which opening the cube reports
+        for run_id in [run["run_id"] for run in known.runs if not run["is_superseded"]]:
+            if recipe.run_id(known.stamp) == run_id:
+                return Outcome(path, "skipped", run_id, notes=(ALREADY_SEARCHED,))
             if recipe.run_id(stamp := stamps()[run_id]) == run_id:
                 note = f"Already searched with these settings, as {stamp.path}."
                 return Outcome(path, "skipped", run_id, notes=(note,))
@@ -152,54 +137,36 @@ def apply_rule(engine: Engine, run_ids: list[str], curve: str | None, distance: 
 # One cube
 
 
-def run_cube(engine: Engine, path: Path, recipe: Recipe, known: KnownCube | None, workers: Workers) -> Outcome:
+def run_cube(engine: Engine, path: Path, recipe: Recipe, known: KnownCube | None, allowance: Allowance) -> Outcome:
     """Search a cube and publish its run. Nothing shows in any view until all of it does.
 
-    `known` is what the catalog knows of that file, and `workers` share the regions of a large cube.
+    `known` is what the catalog knows of that file.
     """
-    with suppress(OSError):  # a missing file is reported when it is opened
-        if runs.has_run(engine, run_id := recipe.run_id(path)):  # another command may have made it meanwhile
-            return Outcome(path, "skipped", run_id, notes=(ALREADY_SEARCHED,))
-    try:
-        cube = recipe.with_margin(open_cube(path, recipe.reading))
-    except OutsideLimits as outside:
-        return Outcome(path, "skipped", notes=(str(outside),))
-    stamp = Stamp.of_file(path)
-    run = Run(engine, stamp, recipe, known.checksum if known and known.stamp == stamp else None)
-
+    cube, stamp = recipe.open(path), Stamp.of_file(path)
+    run = Run(engine, stamp, recipe, recipe.run_id(stamp), known.checksum if known and known.stamp == stamp else None)
+    if runs.has_run(engine, run.run_id):  # another command may have made it meanwhile
+        return Outcome(path, "skipped", run.run_id, notes=(ALREADY_SEARCHED,))
+    search = run.search_in_one_job if len(regions_of(cube, recipe)) == 1 else run.search_in_steps
     with runs.job(engine, "run", stamp.path) as job, threadpool_limits(1):
-        if len(regions_of(cube, recipe)) == 1:
-            outcome = run.search_in_one_job(cube, workers.allowance, job)
-        else:
-            outcome = run.search_in_steps(cube, workers, job)
-    return replace(outcome, path=path, notes=(*outcome.notes, *_superseding_notes(path, known)))
+        outcome = search(cube, allowance, job)
+    return replace(outcome, notes=(*outcome.notes, *_superseding_notes(path, known)))
 
 
-def search_cube(cube: Cube, recipe: Recipe, allowance: Allowance, run_id: str | None) -> tuple[Table, tuple[str, ...]]:
+def search_cube(cube: Cube, recipe: Recipe, allowance: Allowance, run_id: str | None) -> tuple[Table, list[str]]:
     """Return the rows of `candidates` that a run would give, best first, and its notes. Nothing is stored."""
     cube, curve = recipe.with_margin(cube), recipe.rotation_curve or DEFAULT_CURVE
     with TemporaryDirectory(prefix="hishells-") as name, threadpool_limits(1):
-        folder = Path(name)
-        work = Workspace(*allowance.plan(cube.name, *recipe.memory_bytes(cube.grid), folder))
+        work = Workspace(*allowance.plan(cube.name, *recipe.memory_bytes(cube.grid), Path(name)))
         voxels = cube.read(work.threads, work.scratch)
-        results = _search_here(cube, recipe, voxels, work, folder, candidates_only=True)
+        results = search_regions(
+            cube, recipe, Path(name), lambda one, _: one.search(recipe, voxels, work, candidates_only=True)
+        )
         joined = joined_tables(results, run_id or "", curve, recipe.is_extragalactic, work.progress)
         parts = [rows for table, rows in joined if table == "candidates"]
         notes = _notes(cube, cube.assumptions, results)
     rows = Table.concatenate(parts) or parts[0]  # which has the columns, if there are no rows
     rows = rows.select(np.argsort(-rows["score"], kind="stable"))
     return rows if run_id else rows.without("candidate_id"), notes
-
-
-def _search_here(
-    cube: Cube, recipe: Recipe, voxels: Voxels, work: Workspace, folder: Path, candidates_only: bool = False
-) -> list[RegionResults]:
-    """Search the regions of a cube that has been read, in turn and in this process."""
-
-    def search(results: RegionResults, _: Allowance) -> None:
-        results.search(recipe, voxels, work, candidates_only)
-
-    return search_regions(cube, recipe, folder, search, Workers(Allowance(), most=1))
 
 
 @dataclass(frozen=True)
@@ -209,63 +176,60 @@ class Run:
     engine: Engine
     stamp: Stamp  # of its cube
     recipe: Recipe
+    run_id: str
     known_checksum: str | None
 
-    @property
-    def run_id(self) -> str:
-        return self.recipe.run_id(self.stamp)
-
     def search_in_one_job(self, cube: Cube, allowance: Allowance, job: Job) -> Outcome:
-        checksum = self._checksum(job)
         voxels, work = read_for_search(cube, self.recipe, allowance, job)
-        results = _search_here(cube, self.recipe, voxels, work, job.scratch)
-        return self._publish(cube, Searched(results, checksum | coverage_columns(cube, voxels), cube.assumptions), job)
+        columns = self._columns_from_data(cube, voxels, job)
+        results = search_regions(cube, self.recipe, job.scratch, lambda one, _: one.search(self.recipe, voxels, work))
+        return self._publish(cube, results, columns, job)
 
-    def search_in_steps(self, cube: Cube, workers: Workers, job: Job) -> Outcome:
+    def search_in_steps(self, cube: Cube, allowance: Allowance, job: Job) -> Outcome:
         """Search a large cube in steps that a kill does not undo.
 
         The first reads it onto its search grid, and each of the others searches a region. A step works in its own
         job's folder, and one rename moves its result into unfinished/, which is deleted when the run is published.
         """
-        workers.allowance.require(Path(self.stamp.path).name, task_bytes(cube, self.recipe))
-        discard_useless_steps(self.engine.folder, self._kept, self.stamp.path)
-        done = sum(name != "cube" for name in entries(self._kept))
+        folder, kept, most_bytes = self.engine.folder, self._kept, task_bytes(cube, self.recipe)
+        allowance.require(cube.name, most_bytes)
+        discard_useless_steps(folder, kept, self.stamp.path)
+        done = sum(name != "cube" for name in entries(kept))
         try:
-            if "cube" not in entries(self._kept):
-                workers.do_all([self._read], task_bytes(cube, self.recipe), partial(job.progress, "reading", 0))
-            if workers.scheduler and "cube" not in entries(self._kept) and not runs.has_run(self.engine, self.run_id):
-                raise UserError(f"{self.stamp.path}: {NOT_SHARED.format(self.engine.folder.path)}")
-            results = search_regions(cube, self.recipe, self._kept, self._search, workers, job.progress)
-            saved = json.loads((self._kept / "cube" / "cube.json").read_bytes())
-            outcome = self._publish(cube, Searched(results, saved["columns"], saved["assumptions"]), job)
+            if "cube" not in entries(kept):
+                do_all([self._read], most_bytes, allowance, partial(job.progress, "reading", 0))
+            columns = json.loads((kept / "cube" / "cube.json").read_bytes())["columns"]
+            results = search_regions(cube, self.recipe, kept, self._search, allowance, job.progress)
+            outcome = self._publish(cube, results, columns, job)
         except FileNotFoundError:
             if not runs.has_run(self.engine, self.run_id):
+                if allowance.scheduler and "cube" not in entries(kept):
+                    raise UserError(NOT_SHARED.format(self.stamp.path, folder.path)) from None
                 raise
             outcome = Outcome(Path(self.stamp.path), "skipped", self.run_id, notes=(ALREADY_SEARCHED,))  # by another
-        self.engine.folder.discard(self._kept)
-        if done:
-            resumed = f"An earlier search had finished {done} of the {len(regions_of(cube, self.recipe))} regions."
-            outcome = replace(outcome, notes=(*outcome.notes, resumed))
-        return outcome
+        folder.discard(kept)
+        resumed = f"An earlier search had finished {done} of the {len(regions_of(cube, self.recipe))} regions."
+        return replace(outcome, notes=(*outcome.notes, resumed)) if done else outcome
 
-    def _checksum(self, job: Job) -> dict[str, object]:
+    def _columns_from_data(self, cube: Cube, voxels: Voxels, job: Job) -> Row:
+        """Those of `runs` that need the cube to have been read. Its `notes` are a list so far."""
         job.progress("checksum", 0)
-        return {"cube_checksum": self.known_checksum or runs.checksum(self.stamp)}
+        checksum = self.known_checksum or runs.checksum(self.stamp)
+        if not self.stamp.is_current():
+            raise UserError(f"{self.stamp.path} changed while it was read. Run it again.")
+        return {"cube_checksum": checksum, "notes": cube.assumptions} | coverage_columns(cube, voxels)
 
-    def _publish(self, cube: Cube, searched: Searched, job: Job) -> Outcome:
+    def _publish(self, cube: Cube, results: Sequence[RegionResults], columns: Row, job: Job) -> Outcome:
         run_id, recipe, curve = self.run_id, self.recipe, distances.curve_in_force(self.engine.folder)
-        candidates = 0
-        for table, rows in joined_tables(searched.results, run_id, curve, recipe.is_extragalactic, job.progress):
+        candidates, notes = 0, _notes(cube, columns["notes"], results)
+        for table, rows in joined_tables(results, run_id, curve, recipe.is_extragalactic, job.progress):
             if rows:
                 job.write(table, {"run_id": run_id, **rows.columns})
-            if table == "candidates":
-                candidates += len(rows)
-        notes = _notes(cube, searched.assumptions, searched.results)
+            candidates += len(rows) if table == "candidates" else 0
         job.write(
             "runs",
-            {"run_id": run_id, "version": __version__, "notes": "\n".join(notes) or None}
-            | self.stamp.columns()
-            | searched.columns
+            (columns | self.stamp.columns())
+            | {"run_id": run_id, "version": __version__, "notes": "\n".join(notes) or None}
             | {"method": recipe.method.name, "model": recipe.model.name, "model_hash": recipe.model.hash}
             | {"settings": json.dumps(asdict(recipe.settings)), "reading": json.dumps(asdict(recipe.reading))}
             | {"started_at": datetime.fromtimestamp(job.status.started_at, UTC), "finished_at": datetime.now(UTC)}
@@ -274,7 +238,7 @@ class Run:
         job.publish_run(run_id)
         if distances.curve_in_force(self.engine.folder) != curve:  # somebody changed it meanwhile
             distances.keep_to_rule(self.engine)
-        return Outcome(Path(self.stamp.path), "done", run_id, candidates, notes)
+        return Outcome(Path(self.stamp.path), "done", run_id, candidates, tuple(notes))
 
     # The steps of a large cube
 
@@ -285,15 +249,12 @@ class Run:
 
     def _read(self, allowance: Allowance) -> None:
         with self._step("all regions", self._kept / "cube") as (job, draft):
-            cube = self.recipe.with_margin(open_cube(self.stamp.path, self.recipe.reading))
+            cube = self.recipe.open(Path(self.stamp.path))
             allowance.require(cube.name, READING_PIXEL_BYTES * math.prod(cube.grid.shape[1:]))
-            checksum = self._checksum(job)
             voxels = cube.read(allowance.jobs, draft, partial(job.progress, "reading"))
-            saved = {"columns": checksum | coverage_columns(cube, voxels), "assumptions": cube.assumptions}
-            if not self.stamp.is_current():
-                raise UserError(f"{self.stamp.path} changed while it was read. Run it again.")
+            saved = {"columns": self._columns_from_data(cube, voxels, job)} | asdict(self.stamp)
             next(draft.iterdir()).rename(draft / "voxels.f32")
-            (draft / "cube.json").write_text(json.dumps(saved | asdict(self.stamp)))
+            (draft / "cube.json").write_text(json.dumps(saved))
 
     def _search(self, results: RegionResults, allowance: Allowance) -> None:
         if results.folder.exists():  # by another command, or by a worker that died before it could say so
@@ -318,10 +279,10 @@ class Run:
             publish_folder(draft, target)
 
 
-def _notes(cube: Cube, assumptions: Sequence[str], results: Sequence[RegionResults]) -> tuple[str, ...]:
+def _notes(cube: Cube, assumptions: Sequence[str], results: Sequence[RegionResults]) -> list[str]:
     """What was assumed, the galaxies in the cube, and why it can hold no shell if no region can."""
     reasons = [result.counts()["note"] for result in results]
-    return (*assumptions, *galaxy_notes(cube.coverage.grid), *(reasons[:1] if all(reasons) else []))
+    return [*assumptions, *galaxy_notes(cube.coverage.grid), *(reasons[:1] if all(reasons) else [])]
 
 
 def _superseding_notes(path: Path, known: KnownCube | None) -> Iterator[str]:

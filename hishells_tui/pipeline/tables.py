@@ -11,7 +11,6 @@ from hishells_tui.arrays import Array, Table, spread
 from hishells_tui.cube.grid import Grid, Voxels, footprint_within, within_limits
 from hishells_tui.cube.reader import Cube
 from hishells_tui.cube.sky import galactic_to_icrs, offset, position_angle_deg
-from hishells_tui.detect.workspace import Stage
 from hishells_tui.measure import masses
 from hishells_tui.physics.distances import kinematic_distances, shell_names
 from hishells_tui.shell import COLUMNS, ShellTable, stretch_and_shear
@@ -36,19 +35,6 @@ def on_grid(rows: Sequence[Mapping[str, Any]], grid: Grid) -> ShellTable:
     x, y = grid.to_pixel(l_deg, b_deg)
     sizes = {"radius_px": radius_arcmin / grid.pixel_arcmin_at(x, y), "v_exp_channels": v_exp_kms / grid.channel_kms}
     return ShellTable({"channel": grid.channel(v_kms), "y": y, "x": x, "score": score} | sizes)
-
-
-def pixel_rows(pixels: Table, grid: Grid) -> Table:
-    return on_sky(pixels, grid) | {"score": pixels["score"], "blob_id": np.ma.masked_less(pixels["blob"], 0)}
-
-
-def blob_rows(blobs: Table, grid: Grid, candidate_ids: Array) -> Table:
-    return (
-        on_sky(blobs, grid)
-        | {name: blobs[name] for name in ("blob_id", "pixels", "eccentricity", "score")}
-        | {"candidate_id": np.append(candidate_ids, [None])[blobs["candidate"]]}
-        | {"rejected_by": np.where(blobs["candidate"] < 0, blobs["rejected_by"], np.array(None))}
-    )
 
 
 def shells_on_sky(shells: ShellTable, grid: Grid) -> Table:
@@ -90,23 +76,6 @@ def candidate_rows(shells: ShellTable, grid: Grid, rotation_curve: str, is_extra
     distances = kinematic_distances(l_deg, b_deg, v_kms, rotation_curve)
     versions = np.full(len(rows), masses.VERSION)
     return rows | {"name": names, "ra_deg": ra_deg, "dec_deg": dec_deg, "measurement_version": versions} | distances
-
-
-def ranks(scores: Array) -> Array:
-    """From 1, for the highest."""
-    return np.argsort(-scores, kind="stable").argsort() + 1
-
-
-def candidate_ids(run_id: str, ranks: Array) -> Array:
-    return np.array([f"{run_id[:8]}-{rank}" for rank in ranks], object)
-
-
-def stage_rows(stages: Sequence[Stage], voxels: int) -> Table:
-    names, pixels, blobs = (
-        np.array([getattr(stage, name) for stage in stages]) for name in ("name", "pixels", "blobs")
-    )
-    steps, fractions = np.arange(len(names)) + 1, pixels / max(voxels, 1)
-    return Table({"step": steps, "stage": names.astype(object), "pixel_fraction": fractions, "blobs": blobs})
 
 
 def coverage_columns(cube: Cube, voxels: Voxels) -> dict[str, object]:

@@ -13,7 +13,7 @@ import pytest
 
 from hishells_tui import Catalog
 from hishells_tui.errors import UserError
-from hishells_tui.pipeline import workers as cluster
+from hishells_tui.pipeline import workers as pools
 from tests.detect import fields
 
 CANDIDATES = "FROM candidates ORDER BY candidate_id"
@@ -132,7 +132,7 @@ def test_a_scheduler_with_tls_admits_only_those_who_have_its_key(tmp_path, monke
     from distributed import LocalCluster, Security
 
     def connect(address, settings):
-        with dask.config.set(settings), pytest.raises(UserError) as refusal, cluster.Cluster(address):
+        with dask.config.set(settings), pytest.raises(UserError) as refusal, pools.cluster(address, set()):
             pass
         return str(refusal.value)
 
@@ -141,7 +141,7 @@ def test_a_scheduler_with_tls_admits_only_those_who_have_its_key(tmp_path, monke
     subprocess.run([*make_key, "-out", key], check=True, capture_output=True)
     parts = ("ca-file", "scheduler.cert", "worker.cert", "client.cert")
     settings = {f"distributed.comm.tls.{part}": key for part in parts} | {"distributed.comm.require-encryption": True}
-    monkeypatch.setattr(cluster, "FIRST_WORKER_S", 0.1)
+    monkeypatch.setattr(pools, "FIRST_WORKER_S", 0.1)
     with dask.config.set(settings):
         security = Security()
     options = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False}}
@@ -153,21 +153,19 @@ def test_a_scheduler_with_tls_admits_only_those_who_have_its_key(tmp_path, monke
 
 
 def test_a_scheduler_with_no_workers_is_reported(hishells, cube, scheduler, monkeypatch):
-    monkeypatch.setattr(cluster, "FIRST_WORKER_S", 0.1)
+    monkeypatch.setattr(pools, "FIRST_WORKER_S", 0.1)
     assert "has no workers" in hishells(f"run cube.fits --scheduler {scheduler.scheduler_address}", status=1).output
 
 
 def test_a_worker_with_another_version_is_reported_and_so_is_the_loss_of_all(scheduler, tmp_path, monkeypatch):
     (tmp_path / "hishells_tui.py").write_text("__version__ = '0.0.1'")
-    monkeypatch.setattr(cluster, "CHECK_EVERY_S", 0)
     with workers_of(scheduler, 1, cwd=tmp_path) as workers:
         refusal = r"The worker at tcp://\S+ has hishells 0\.0\.1\. Install"
-        with pytest.raises(UserError, match=refusal), cluster.Cluster(scheduler.scheduler_address):
+        with pytest.raises(UserError, match=refusal), pools.cluster(scheduler.scheduler_address, set()):
             pass
 
-        monkeypatch.setattr(cluster, "_require_this_version", lambda who, version: None)
-        monkeypatch.setattr(cluster, "WITHOUT_WORKERS_S", 0)
-        with cluster.Cluster(scheduler.scheduler_address) as connected:
+        monkeypatch.setattr(pools, "_require_this_version", lambda who, version: None)
+        with pools.cluster(scheduler.scheduler_address, checked := set()) as client:
             next(iter(workers.values())).kill()
-            with pytest.raises(UserError, match="lost all its workers"):
-                wait_for(connected.check_workers)
+            with pytest.raises(UserError, match="has no workers"):
+                wait_for(lambda: pools.check_workers(client, checked, 0.01))

@@ -110,7 +110,7 @@ def test_a_cube_kept_on_disk_gives_the_same_candidates(tmp_path, cube, method):
     assert tight.plan("cube", arrays, task, tmp_path) == (1, tmp_path)
     for name, allowance in (("roomy", Allowance(2)), ("tight", tight)):
         catalog = Catalog(tmp_path / name)
-        list(run_survey(catalog.engine, [cube], recipe, workers.Workers(allowance)))
+        list(run_survey(catalog.engine, [cube], recipe, allowance))
         found.append(catalog.rows("FROM candidates ORDER BY candidate_id"))
     assert found[0] == found[1] != []
 
