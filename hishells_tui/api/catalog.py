@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from hishells_tui.api.queries import Queries, catalog_path
 from hishells_tui.catalog import distances, images, schema
+from hishells_tui.catalog.merge import MergeReport, merge
 from hishells_tui.catalog.probes import ProbeFilter
 from hishells_tui.catalog.query import shells
 from hishells_tui.catalog.query.filter import TELLING_SORTS, Filter, ShellFilter, parsed
@@ -18,7 +19,7 @@ from hishells_tui.catalog.query.runs import find_runs, locate_cubes, refresh_ind
 from hishells_tui.catalog.review_log import disagreements, summarised
 from hishells_tui.catalog.reviewer import GEOMETRY, Measurement, Reviewer, distance_arguments, with_geometry
 from hishells_tui.catalog.rows import Row, Rows, to_astropy
-from hishells_tui.catalog.storage import jobs, upkeep
+from hishells_tui.catalog.storage import cutouts, jobs, upkeep
 from hishells_tui.catalog.storage.folder import Contents
 from hishells_tui.catalog.storage.jobs import COMMAND, HISHELLS, JobStatus
 from hishells_tui.catalog.storage.upkeep import Finding
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
     from hishells_tui.catalog.lists import CrossMatch
-    from hishells_tui.catalog.merge import MergeReport
     from hishells_tui.measure.counterpart import ImageViews
     from hishells_tui.measure.views import Views
 
@@ -84,7 +84,7 @@ class BaseCatalog(Queries):
         """
         return Reviewer(self.engine, self._log, self.measure, name)
 
-    def merge(self, other: PathLike) -> "MergeReport":
+    def merge(self, other: PathLike) -> MergeReport:
         """Bring in the reviews, cut-outs, runs, assessments and lists that only another copy of this catalog has.
 
         Parameters
@@ -97,8 +97,6 @@ class BaseCatalog(Queries):
         MergeReport
             What came in, and the shells on which reviewers now disagree.
         """
-        from hishells_tui.catalog.merge import merge
-
         return merge(self.engine, catalog_path(other))
 
     # Lists
@@ -407,8 +405,6 @@ class BaseCatalog(Queries):
         list of Finding
             Each has a `text`. It `is_fault` if it names a damaged file, and then its text gives the remedy.
         """
-        from hishells_tui.catalog.storage import cutouts
-
         findings = list(upkeep.check(self.folder))
         if any(finding.is_fault for finding in findings):
             return findings

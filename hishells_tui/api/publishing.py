@@ -15,6 +15,7 @@ from hishells_tui.catalog.query.filter import Filter, ShellFilter, parsed
 from hishells_tui.catalog.query.runs import find_runs
 from hishells_tui.catalog.review_log import summarised
 from hishells_tui.catalog.rows import Row, ShellLike, as_dict
+from hishells_tui.catalog.storage.cutouts import versions as stored_cutouts
 from hishells_tui.errors import CombinationError, UserError, require_matplotlib
 from hishells_tui.export.files import FIGURE_FORMATS as FIGURE_FORMATS
 from hishells_tui.export.files import TABLE_FORMATS as TABLE_FORMATS
@@ -364,7 +365,7 @@ class Publishing(BaseCatalog):
         from hishells_tui.render.report import probe_report
 
         shell = self.find(probe["shell_id"]) if probe["shell_id"] else None
-        cutout = next(iter(self.engine.cutouts.versions(probe["probe_id"])), None)
+        cutout = next(iter(stored_cutouts(self.folder, probe["probe_id"])), None)
         return probe_report(probe, cutout, shell, self._reviews(shell) if shell else [])
 
     def _reviews(self, shell: Row) -> list[Row]:

@@ -7,10 +7,8 @@ when it was written. The latest is in force. schema/3_distances.sql puts its val
 
 import time
 from collections.abc import Iterable
-from operator import itemgetter
 from typing import NamedTuple
 
-from hishells_tui.catalog import schema
 from hishells_tui.catalog.query.engine import Engine
 from hishells_tui.catalog.rows import Row, Rows
 from hishells_tui.catalog.storage.folder import Folder, token
@@ -96,7 +94,6 @@ def curve_in_force(folder: Folder) -> str:
 
 def use_curve(engine: Engine, curve: str) -> None:
     """Make a curve the catalog's, and compute every shell's kinematic distances with it. One rename shows them all."""
-    from hishells_tui.catalog.storage.parquet import store
     from hishells_tui.physics.distances import kinematic_distances
 
     require_choice(curve, ROTATION_CURVES, "a rotation curve")
@@ -107,8 +104,7 @@ def use_curve(engine: Engine, curve: str) -> None:
     found = engine.arrow(PLACES)
     places = {name: found[name].to_numpy() for name in found.column_names}
     columns = {"edition": edition, **places, **kinematic_distances(**places, curve=curve)}
-    store(folder, f"distances/{edition}-{curve}.parquet", "stored_distances", columns)
-    folder.delete(earlier)
+    folder.store(f"distances/{edition}-{curve}.parquet", "stored_distances", columns, earlier)
 
 
 def rules_in_use(engine: Engine) -> set[str]:
@@ -157,25 +153,16 @@ def give_spin_temperature(engine: Engine, spin_k: float | None) -> None:
     _give(engine, [{"run_id": None, "spin_temperature_k": spin_k}])
 
 
-def _give(engine: Engine, rows: list[Row]) -> None:
-    sequence = _next_number(engine.folder.parquet_files("run_distances"))
-    _add_run_distances(engine, [row | {"sequence": sequence} for row in rows])
-
-
 def adopt_run_distances(engine: Engine, other: Folder) -> tuple[list[str], list[str]]:
     """Take from another copy of the catalog the distances of those runs that have none here.
 
     Return the ids of those runs, and the flags of `hishells distances` that give whatever else differs on the copy.
     """
-    import pyarrow.parquet as pq
-
-    files = [other.path / file for file in other.parquet_files("run_distances")]
-    ours = _latest(engine.rows("FROM stored_run_distances"))
-    theirs = _latest(row for file in files for row in pq.read_table(file).to_pylist())
+    ours, theirs = _in_force(engine), _in_force(Engine(other))
     new = {run_id: row for run_id, row in theirs.items() if run_id and run_id not in ours}
-    _add_run_distances(engine, list(new.values()))
-    rows_here: list[Row] = [*ours.values(), *new.values(), ours.get("", {})]
-    here = {flag for row in rows_here for flag in _as_flags(row)}
+    if new:
+        _give(engine, list(new.values()))
+    here = {flag for row in ({"": {}} | ours | new).values() for flag in _as_flags(row)}
     return list(new), [flag for row in theirs.values() for flag in _as_flags(row) if flag not in here]
 
 
@@ -190,25 +177,22 @@ def _as_flags(row: Row) -> list[str]:
     return [f"--run {row['run_id']} --{flag} {value}" for flag, value in flags.items() if value]
 
 
-def _latest(rows: Iterable[Row]) -> dict[str, Row]:
-    """Return the row of `stored_run_distances` that is in force for each run, by its id; or "" for the catalog."""
-    return {row["run_id"] or "": row for row in sorted(rows, key=itemgetter("sequence"))}
+def _in_force(engine: Engine) -> dict[str, Row]:
+    """Return the latest row of `stored_run_distances` for each run, by its id; or "" for the catalog."""
+    return {row["run_id"] or "": row for row in engine.rows("FROM stored_run_distances ORDER BY sequence")}
 
 
-def _add_run_distances(engine: Engine, rows: list[Row]) -> None:
-    """Store rows of `stored_run_distances` in one file with the earlier ones, so that a query reads only one."""
-    from hishells_tui.catalog.storage.parquet import store
+def _give(engine: Engine, rows: list[Row]) -> None:
+    """Store rows of `stored_run_distances` in one file with the earlier ones, so that a query reads only one.
 
-    if not rows:
-        return
-    folder = engine.folder
-    prepare(folder)
-    earlier = folder.parquet_files("run_distances")
-    latest = _latest([*engine.rows("FROM stored_run_distances"), *rows]).values()
-    columns = {name: [row.get(name) for row in latest] for name in schema.sql_types("stored_run_distances")}
-    sequence = max(row["sequence"] for row in latest)
-    store(folder, f"run_distances/{sequence}-{token()}.parquet", "stored_run_distances", columns)
-    folder.delete(earlier)
+    A row that comes from another copy keeps its `sequence`, and so overrides nothing that was given here since.
+    """
+    prepare(engine.folder)
+    earlier = engine.folder.parquet_files("run_distances")
+    sequence = max([_next_number(earlier), *(row.get("sequence", 0) for row in rows)])
+    latest = _in_force(engine) | {row["run_id"] or "": {"sequence": sequence} | row for row in rows}
+    file = f"run_distances/{sequence}-{token()}.parquet"
+    engine.folder.store(file, "stored_run_distances", list(latest.values()), earlier)
 
 
 def _next_number(files: Iterable[str]) -> int:

@@ -113,8 +113,6 @@ def add(
     replace: bool = False,
 ) -> list[str]:
     """Register files as one image. Returns what was assumed in reading their headers."""
-    from hishells_tui.catalog.storage.parquet import store
-
     spelt = spelt_for_file(name, "an image")
     if name == NO_IMAGE or "=" in name:
         raise UserError(f"An image cannot be called {NO_IMAGE!r}, or have = in its name. Choose another name.")
@@ -130,12 +128,10 @@ def add(
                 f"{other[column]!r}. The files of one image are parts of one map or cube: add these under two names."
             )
     prepare(folder)
-    earlier, edition = folder.files_named("image_files", name), time.time_ns()
-    columns = {column: [row[column] for row in rows] for column in rows[0]} | ({"unit": unit} if unit else {})
+    earlier, edition = _files_of(folder, name), time.time_ns()
     shared = {"image": name, "edition": edition, "added_at": datetime.now(UTC)}
-    contours = {"levels": ",".join(map(repr, levels)) or None}
-    store(folder, f"image_files/{edition}-{spelt}.parquet", "stored_images", columns | shared | contours)
-    _delete(folder, earlier)
+    shared |= {"unit": unit or rows[0]["unit"], "levels": ",".join(map(repr, levels)) or None}
+    folder.store(f"image_files/{edition}-{spelt}.parquet", "stored_images", [row | shared for row in rows], earlier)
     return list(dict.fromkeys(sentence for sentences in assumptions for sentence in sentences))
 
 
@@ -143,13 +139,14 @@ def remove(folder: Folder, name: str) -> None:
     """Forget an image and its measurements. Its FITS files stay."""
     folder.require_images([name])
     prepare(folder)
-    _delete(folder, folder.files_named("image_files", name))
+    folder.delete(_files_of(folder, name))
 
 
-def _delete(folder: Folder, files: Sequence[str]) -> None:
-    """Delete files under image_files/, and the measurements, whose names start with the same edition."""
+def _files_of(folder: Folder, name: str) -> list[str]:
+    """List an image's files under image_files/, and its measurements, whose names start with the same edition."""
+    files = folder.files_named("image_files", name)
     editions = tuple(f"counterparts/{Path(file).name.partition('-')[0]}-" for file in files)
-    folder.delete([*files, *(file for file in folder.parquet_files("counterparts") if file.startswith(editions))])
+    return [*files, *(file for file in folder.parquet_files("counterparts") if file.startswith(editions))]
 
 
 def _describe(path: Path, options: ReadOptions) -> tuple[Row, list[str]]:
@@ -193,7 +190,7 @@ def measured_batches(
     folder: Folder, image: RegisteredImage, geometries: Sequence[Row], check_cancelled: Callable[[], None]
 ) -> Iterator["pa.Table"]:
     """Yield rows of `stored_counterparts`, and store those that are final if the catalog can be written to."""
-    from hishells_tui.catalog.storage.parquet import conformed, store
+    from hishells_tui.catalog.storage.parquet import conformed
 
     for start in range(0, len(geometries), BATCH_SHELLS):
         rows = []
@@ -202,8 +199,8 @@ def measured_batches(
             rows.append(geometry | _measure(image, geometry))
         if final := [row for row in rows if row["is_final"]]:
             with suppress(OSError):
-                store(folder, f"counterparts/{image.edition}-{token()}.parquet", "stored_counterparts", _columns(final))
-        yield conformed("stored_counterparts", _columns(rows))
+                folder.store(f"counterparts/{image.edition}-{token()}.parquet", "stored_counterparts", final)
+        yield conformed("stored_counterparts", rows)
 
 
 def _measure(registered: RegisteredImage, shell: Row) -> Row:
@@ -226,7 +223,3 @@ def _measure(registered: RegisteredImage, shell: Row) -> Row:
         "remark": image.problem or coverage_remark(coverage) or None,
         "is_final": not image.problem,
     }
-
-
-def _columns(rows: Sequence[Row]) -> dict[str, list[object]]:
-    return {name: [row[name] for row in rows] for name in rows[0]}

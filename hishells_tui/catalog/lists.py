@@ -32,8 +32,6 @@ SMALLEST_STEP_DEG = 0.5
 
 def add_list(folder: Folder, name: str, kind: str, objects: "pa.Table", source: str, replace: bool) -> None:
     """Store a list. With `replace`, the new edition hides the old one as soon as it appears."""
-    from hishells_tui.catalog.storage.parquet import store
-
     spelt = spelt_for_file(name, "a list")
     if name == BUILT_IN_LIST:
         raise UserError(f"{name} is the built-in list. Choose another name.")
@@ -51,8 +49,7 @@ def add_list(folder: Folder, name: str, kind: str, objects: "pa.Table", source: 
         "density_per_deg2": local_density_per_deg2(objects["l_deg"].to_numpy(), objects["b_deg"].to_numpy()),
     }
     earlier = folder.files_named("lists", name)
-    store(folder, f"lists/{time.time_ns()}-{spelt}.parquet", "stored_objects", columns)
-    folder.delete(earlier)
+    folder.store(f"lists/{time.time_ns()}-{spelt}.parquet", "stored_objects", columns, earlier)
 
 
 def remove_list(folder: Folder, name: str) -> None:

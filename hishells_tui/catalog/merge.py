@@ -3,9 +3,10 @@
 import shlex
 import shutil
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 
 from hishells_tui.catalog import distances
@@ -15,12 +16,17 @@ from hishells_tui.catalog.review_log import as_lines, candidate_of
 from hishells_tui.catalog.rows import Row
 from hishells_tui.catalog.storage import cutouts, jobs
 from hishells_tui.catalog.storage.folder import Folder, name_in, parse_entries, token
-from hishells_tui.catalog.storage.parquet import damaged
 from hishells_tui.catalog.storage.upkeep import prepare, unread
 from hishells_tui.errors import UserError
 from hishells_tui.inputs import RENEW_ADVICE, STORED_RULE
 
 IS_OPEN = "verdict = 'disputed' OR conflicts IS NOT NULL"
+# The unjudged candidates whose place a corrected shell takes.
+ABSORBED = """
+    WITH claims AS (SELECT name AS owner, unnest(claimed_ids) AS candidate_id FROM _judged_shells WHERE is_corrected)
+    SELECT candidate_id, name, owner FROM claims JOIN merged_candidates USING (candidate_id)
+    ANTI JOIN _judged_shells USING (candidate_id) ORDER BY name, owner
+"""
 
 
 @dataclass
@@ -52,20 +58,16 @@ def merge(engine: Engine, other_folder: Path) -> MergeReport:
     if other.path == engine.folder.path:
         raise UserError(f"{other.path} is this catalog. Give the folder of the other copy.")
     folder, report = engine.folder, MergeReport()
-    files = _missing_files(folder, other, report)
-    if faults := damaged(other, [*files, *other.parquet_files("run_distances")]):
+    parts = _missing_parts(folder, other, report)
+    if faults := other.damaged([*chain(*parts.values()), *other.parquet_files("run_distances")]):
         raise UserError("\n".join([*faults.values(), "Nothing was merged."]))
     prepare(folder)
-    _copy(folder, other, files)
+    for part, files in parts.items():
+        _copy(folder, other, part, files)
     new_entries = _missing_entries(folder, other)
-    _keep_pictures(folder, other, report.removed_runs, new_entries)
+    _keep_pictures(folder, other, new_entries)
     if new_entries:
-        shell_ids, open_ids = _shells_before(engine)
-        with folder.writing(f"reviews/{datetime.now(UTC):%Y-%m-%d}-merged-{token()}.jsonl") as draft:
-            draft.write_bytes(as_lines(new_entries))
-        reviewers = {entry["review_id"]: str(entry.get("reviewer")).lower() for entry in new_entries}
-        report.entries.update(reviewers.values())
-        _report_changes(engine, shell_ids, open_ids, report)
+        _add_entries(engine, new_entries, report)
     report.run_distances, other_distances = distances.adopt_run_distances(engine, other)
     report.differences = [*_other_files(folder, other), *_other_distances(engine, other, other_distances)]
     distances.keep_to_rule(engine)
@@ -77,16 +79,14 @@ def _other_files(folder: Folder, other: Folder) -> Iterator[str]:
     """Describe the files of the copy that are still not here, and the runs that only it has removed."""
     for command, subfolder, what in (("lists", "lists", "list"), ("images", "image_files", "image")):
         ours, theirs = ({name_in(file): file for file in side.parquet_files(subfolder)} for side in (folder, other))
-        for name in (name for name in theirs if ours[name] != theirs[name]):
+        for name in (name for name in theirs if name and ours[name] != theirs[name]):
             age = "a later" if theirs[name] > ours[name] else "an earlier"  # a file's name starts with its time
             yield (
                 f"The copy has {age} edition of the {what} {name}. To take it{', with its probes' * (what == 'list')}: "
                 f"`hishells {command} remove {shlex.quote(name)}`, and merge again."
             )
-    their_runs = other.contents().runs
-    for run_id in folder.contents().runs:
-        if run_id not in their_runs and (other.path / f"cutouts/{run_id}{cutouts.REMOVED}").exists():
-            yield f"Run {run_id} was removed on the copy. To do the same here: `hishells runs --remove {run_id}`."
+    for run_id in sorted(_removed_runs(other).intersection(folder.contents().runs)):
+        yield f"Run {run_id} was removed on the copy. To do the same here: `hishells runs --remove {run_id}`."
     yield from (finding.text for finding in unread(other) if finding.is_fault)
     yield from jobs.unfinished_searches(other)
 
@@ -101,97 +101,75 @@ def _other_distances(engine: Engine, other: Folder, flags: list[str]) -> Iterato
             yield f"The copy has renewed the distances that 0.1.0 stored. {RENEW_ADVICE}"
 
 
-def _missing_files(folder: Folder, other: Folder, report: MergeReport) -> list[str]:
-    """List the Parquet files to copy, as paths from a catalog's folder, and note them in the report."""
-    ours, theirs = folder.contents(), other.contents()
-    kept = set(folder.parquet_files("cutouts"))
-    removed = {Path(file).name.partition("-")[0] for file in kept}
-    for run_id in theirs.runs:
-        if run_id not in ours.runs:
-            (report.removed_runs if run_id in removed else report.runs).append(run_id)
-    in_runs = sorted(file for file in {*theirs.all_files()} - {*ours.all_files()} if file.startswith("runs/"))
-    in_runs = [file for file in in_runs if file.split("/")[1] not in report.removed_runs]
-    report.assessments = len({Path(file).parent for file in in_runs if "/assessments/" in file})
+def _missing_parts(folder: Folder, other: Folder, report: MergeReport) -> dict[str, list[str]]:
+    """Return what to copy, each with its files, and note it in the report.
+
+    A part is the folder of a run, an assessment or a probe, or else one file. A run comes before its assessments.
+    """
+    new_runs, removed = {*other.contents().runs} - {*folder.contents().runs}, _removed_runs(folder)
+    report.runs, report.removed_runs = sorted(new_runs - removed), sorted(new_runs & removed)
     report.lists = sorted({*other.list_names()} - {*folder.list_names()})
     report.images = sorted({*other.image_names()} - {*folder.image_names()})
-    lists = [file for name in report.lists for file in other.files_named("lists", name)]
-    images = [file for name in report.images for file in other.files_named("image_files", name)]
-    probes = sorted(set(other.probe_files()) - set(folder.probe_files()))
-    report.probes = len({Path(file).parent for file in probes})
-    pictures = [file for file in other.parquet_files("cutouts") if file not in kept]
-    measurements = sorted({*theirs.files["stored_measurements"]} - {*ours.files["stored_measurements"]})
-    report.has_measurements = bool(measurements)
-    return in_runs + probes + lists + images + pictures + measurements
+    new_names = {"lists": report.lists, "image_files": report.images}
+    parts: dict[str, list[str]] = {}
+    for file in {*other.all_files()} - {*folder.all_files()}:
+        kind, name, *_ = file.split("/")
+        if kind == "probes" or (kind == "runs" and name not in removed):
+            parts.setdefault(file.rpartition("/")[0], []).append(file)
+        elif kind in ("cutouts", "measurements") or name_in(file) in new_names.get(kind, ()):
+            parts[file] = [file]
+    report.assessments = sum("/assessments/" in part for part in parts if part.startswith("runs/"))
+    report.probes = sum(part.startswith("probes/") for part in parts)
+    report.has_measurements = any(part.startswith("measurements/") for part in parts)
+    return dict(sorted(parts.items()))
 
 
-def _copy(folder: Folder, other: Folder, files: list[str]) -> None:
-    """The files of a run, an assessment or a probe appear together, by one rename of their folder."""
-    groups: dict[str, list[str]] = {}
-    for file in files:
-        parent, _, name = file.rpartition("/")
-        groups.setdefault(parent, []).append(name)
-    for parent, names in sorted(groups.items()):  # a run before its assessments
-        if not parent.startswith(("runs/", "probes/")):
-            for name in names:
-                with folder.writing(f"{parent}/{name}") as draft:
-                    shutil.copyfile(other.path / parent / name, draft)
-            continue
-        draft = folder.make(f"jobs/.draft-{token()}")
-        try:
-            for name in names:
-                folder.seal(shutil.copyfile(other.path / parent / name, draft / name))
-            folder.make(parent.rpartition("/")[0])
-            draft.rename(folder.path / parent)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+def _removed_runs(folder: Folder) -> set[str]:
+    """Return the ids of the runs that have gone from a catalog. Each left a file of cut-outs."""
+    return {Path(file).name.partition("-")[0] for file in folder.parquet_files("cutouts")} - {*folder.contents().runs}
+
+
+def _copy(folder: Folder, other: Folder, part: str, files: list[str]) -> None:
+    with folder.writing(part) as draft:
+        if files != [part]:
+            folder.make(f"jobs/{draft.name}")
+        for file in files:
+            shutil.copyfile(other.path / file, draft / Path(file).relative_to(part))
 
 
 def _missing_entries(folder: Folder, other: Folder) -> list[Row]:
     """Only the lines that the two copies do not share are parsed. One entry may still be spelt in two ways."""
-
-    def lines_of(source: Folder) -> dict[bytes, None]:
-        files = (source.path / file for file, _ in source.review_files())
-        return dict.fromkeys(line for file in files for line in file.read_bytes().split(b"\n"))
-
-    def entries_of(lines: Iterable[bytes], but: Container[bytes]) -> Iterator[tuple[tuple[str, str | None], Row]]:
-        for entry in parse_entries(line for line in lines if line not in but):
-            yield (entry["review_id"], candidate_of(entry)), entry
-
-    ours, theirs = lines_of(folder), lines_of(other)
-    new = dict(entries_of(theirs, but=ours))
-    for identity, _ in entries_of(ours, but=theirs) if new else ():
-        new.pop(identity, None)
-    return list(new.values())
+    ours, theirs = (side.read_reviews(side.review_files()).split(b"\n") for side in (folder, other))
+    shared = set(ours).intersection(theirs)
+    new = {_identity(entry): entry for entry in parse_entries(line for line in theirs if line not in shared)}
+    known = {_identity(entry) for entry in parse_entries(line for line in ours if line not in shared)} if new else ()
+    return [entry for identity, entry in new.items() if identity not in known]
 
 
-def _keep_pictures(folder: Folder, other: Folder, removed_runs: list[str], new_entries: list[Row]) -> None:
+def _identity(entry: Row) -> tuple[str, str | None]:
+    return entry["review_id"], candidate_of(entry)
+
+
+def _keep_pictures(folder: Folder, other: Folder, new_entries: list[Row]) -> None:
     """Keep the cut-outs of shells that were judged there, of runs that were removed here and may have been pruned."""
     judged_ids = {candidate_id for entry in new_entries if (candidate_id := candidate_of(entry))}
-    for run_id in removed_runs:
-        file = f"runs/{run_id}/cutouts.parquet"
-        wanted = [candidate_id for candidate_id in judged_ids if run_id.startswith(candidate_id.partition("-")[0])]
-        if wanted and not damaged(other, [file]):
-            cutouts.keep(folder, run_id, cutouts.read_chosen(other.path / file, wanted))
+    for run_id in _removed_runs(folder) & {*other.contents().runs, *_removed_runs(other)}:
+        is_there = (other.path / "runs" / run_id).exists()
+        file = f"runs/{run_id}/cutouts.parquet" if is_there else f"cutouts/{run_id}{cutouts.REMOVED}"
+        if (other.path / file).exists():
+            wanted = [candidate_id for candidate_id in judged_ids if run_id.startswith(candidate_id.partition("-")[0])]
+            if wanted and not other.damaged([file]):
+                cutouts.keep(folder, run_id, cutouts.read(other, file, wanted))
 
 
-def _shells_before(engine: Engine) -> tuple[set[str], set[str]]:
-    """Return the candidate_id of each shell, and of each that has a dispute or conflict."""
-    query = f"SELECT list(candidate_id) AS ids, list(candidate_id) FILTER ({IS_OPEN}) AS open FROM _bare_all_shells"
-    [row] = engine.rows(query)
-    return set(row["ids"] or ()), set(row["open"] or ())
-
-
-def _report_changes(engine: Engine, shell_ids: set[str], open_ids: set[str], report: MergeReport) -> None:
-    """Note what has become of the shells that there were before."""
+def _add_entries(engine: Engine, entries: list[Row], report: MergeReport) -> None:
+    """Write entries to a file of their own, and note what has then become of the shells that there were before."""
+    lists = f"SELECT list(candidate_id) AS ids, list(candidate_id) FILTER ({IS_OPEN}) AS open FROM _bare_all_shells"
+    shell_ids, open_ids = (set(ids or ()) for ids in engine.rows(lists)[0].values())
+    with engine.folder.writing(f"reviews/{datetime.now(UTC):%Y-%m-%d}-merged-{token()}.jsonl") as draft:
+        draft.write_bytes(as_lines(entries))
+    reviewers = {entry["review_id"]: str(entry.get("reviewer")).lower() for entry in entries}
+    report.entries.update(reviewers.values())
     now_open = engine.rows(f"SELECT candidate_id, name FROM _judged_shells WHERE {IS_OPEN}")
     report.disagreements = sorted(row["name"] for row in now_open if row["candidate_id"] not in open_ids)
-    absorbed = engine.rows(
-        """
-        WITH claims AS (
-            SELECT name AS owner, unnest(claimed_ids) AS candidate_id FROM _judged_shells WHERE is_corrected
-        )
-        SELECT candidate_id, name, owner FROM claims JOIN merged_candidates USING (candidate_id)
-        ANTI JOIN _judged_shells USING (candidate_id) ORDER BY name, owner
-        """
-    )
-    report.absorbed = {row["name"]: row["owner"] for row in absorbed if row["candidate_id"] in shell_ids}
+    report.absorbed = {row["name"]: row["owner"] for row in engine.rows(ABSORBED) if row["candidate_id"] in shell_ids}

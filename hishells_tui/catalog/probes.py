@@ -149,7 +149,7 @@ def _summary(counts: Row) -> str:
 
 def probes_named(engine: Engine, name: str) -> Rows:
     """List the probes with this id, or of an object of this name or LIST:NAME, whatever its case and spaces."""
-    if not engine.folder.probe_files():
+    if not engine.folder.contents().files["stored_probes"]:
         return Rows([])
     return engine.rows(
         f"FROM probes WHERE probe_id = $1 OR _folded($1) IN (_folded(object), _folded(list || ':' || object)) {ORDER}",

@@ -17,6 +17,7 @@ from hishells_tui.catalog.query.engine import Engine
 from hishells_tui.catalog.query.filter import reviewer_name
 from hishells_tui.catalog.review_log import ReviewLog, disagreements
 from hishells_tui.catalog.rows import Row, ShellLike, as_dict
+from hishells_tui.catalog.storage import cutouts
 from hishells_tui.catalog.storage.folder import Folder, token
 from hishells_tui.catalog.storage.upkeep import prepare
 from hishells_tui.errors import UserError
@@ -283,10 +284,8 @@ class Reviewer:
 
     def _keep_cutout(self, candidate_id: str, cutout: "Cutout | None") -> None:
         if cutout:
-            from hishells_tui.catalog.storage.cutouts import keep
-
             prepare(self._engine.folder)
-            keep(self._engine.folder, candidate_id, {"candidate_id": candidate_id, **cutout.pack()})
+            cutouts.keep(self._engine.folder, candidate_id, [{"candidate_id": candidate_id, **cutout.pack()}])
 
     def _same_shell(self, place: Row) -> Row | None:
         query = "SELECT name, candidate_id FROM _bare_all_shells s WHERE same_shell(s, ?)"

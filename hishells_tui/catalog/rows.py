@@ -10,9 +10,9 @@ from hishells_tui.errors import UserError
 if TYPE_CHECKING:
     import pyarrow as pa
     from astropy.table import Table
-    from duckdb import DuckDBPyConnection
 
 Row = dict[str, Any]
+Result = Any  # a DuckDB cursor that has run a query, or a relation
 ShellLike = Any  # a name, a candidate_id, or a row that has either: see `shell_key`
 
 MASSES_TOO_LOW = (  # said wherever a row with `masses_are_too_low` is shown
@@ -43,9 +43,9 @@ class ShellRow(Row):
         return self._origin == (catalog_path, tuple(self.values()))
 
 
-def fetch_rows(cursor: "DuckDBPyConnection", limit: int | None = None) -> Rows:
-    columns = [column[0] for column in cursor.description]
-    return Rows(columns, cursor.fetchall() if limit is None else cursor.fetchmany(limit))
+def fetch_rows(result: Result, limit: int | None = None) -> Rows:
+    columns = [column[0] for column in result.description]
+    return Rows(columns, result.fetchall() if limit is None else result.fetchmany(limit))
 
 
 def as_dict(row: Any) -> Row:

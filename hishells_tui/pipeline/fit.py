@@ -21,6 +21,7 @@ from hishells_tui.catalog.query.engine import Engine
 from hishells_tui.catalog.query.runs import Stamp, located, recognise
 from hishells_tui.catalog.reviewer import ERRORS, GEOMETRY, Measurement, checked_geometry
 from hishells_tui.catalog.rows import Row
+from hishells_tui.catalog.storage import cutouts
 from hishells_tui.catalog.storage.parquet import conformed
 from hishells_tui.cube.grid import Grid
 from hishells_tui.cube.options import ReadOptions, reading_of
@@ -432,7 +433,7 @@ def recipe_for_fits(run: Row) -> tuple[Recipe, str | None]:
 
 
 def _stored_sources(engine: Engine, shell: Row, curve: str) -> Iterator[Source]:
-    for cutout in engine.cutouts.versions(shell["candidate_id"]) if shell.get("candidate_id") else ():
+    for cutout in cutouts.versions(engine.folder, shell["candidate_id"]) if shell.get("candidate_id") else ():
         on_grid = tables.on_grid([shell], cutout.grid)
         radius, v_exp = on_grid["radius_px"][0], on_grid["v_exp_channels"][0]
         room = np.minimum(on_grid.centres[0] + 0.5, np.subtract(cutout.grid.shape, 0.5) - on_grid.centres[0])

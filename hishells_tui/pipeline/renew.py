@@ -9,7 +9,6 @@ from hishells_tui.catalog.query.engine import Engine
 from hishells_tui.catalog.reviewer import GEOMETRY, IDENTITY
 from hishells_tui.catalog.rows import Row
 from hishells_tui.catalog.storage.folder import token
-from hishells_tui.catalog.storage.parquet import store
 from hishells_tui.errors import UserError
 from hishells_tui.measure.cutout import Cutout
 from hishells_tui.measure.masses import VERSION
@@ -50,7 +49,7 @@ def renew_measurements(engine: Engine) -> list[str]:
                 columns["shell"].append(again)
                 versions.append(again["measurement_version"])
             if columns["shell"]:
-                store(engine.folder, f"measurements/{token()}.parquet", "stored_measurements", columns)
+                engine.folder.store(f"measurements/{token()}.parquet", "stored_measurements", columns)
     notes = [
         f"Candidates and judged shells measured again: {len(versions):,} of {len(outdated):,} that were out of date."
     ]

@@ -24,8 +24,8 @@ from hishells_tui.catalog.query import runs
 from hishells_tui.catalog.query.engine import Engine
 from hishells_tui.catalog.query.runs import KnownCube, Stamp
 from hishells_tui.catalog.rows import Row
-from hishells_tui.catalog.storage.folder import entries, publish_folder
-from hishells_tui.catalog.storage.jobs import UNFINISHED, Job, discard_useless_steps, seal_step
+from hishells_tui.catalog.storage.folder import entries
+from hishells_tui.catalog.storage.jobs import UNFINISHED, Job, discard_useless_steps, publish_step
 from hishells_tui.cube.grid import DiskArray, Voxels
 from hishells_tui.cube.reader import Cube, OutsideLimits
 from hishells_tui.detect.workspace import Workspace
@@ -274,9 +274,7 @@ class Run:
             draft.mkdir()
             folder.share(draft)
             yield job, draft
-            seal_step(folder, draft)
-            folder.make(f"{UNFINISHED}/{self._kept.name}")
-            publish_folder(draft, target)
+            publish_step(folder, draft, target)
 
 
 def _notes(cube: Cube, assumptions: Sequence[str], results: Sequence[RegionResults]) -> list[str]:

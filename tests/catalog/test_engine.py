@@ -79,7 +79,7 @@ def test_a_query_that_was_cancelled_just_as_it_began_can_be_cancelled_again(cata
         catalog.interrupt(thread_id)
         catalog.interrupt(thread_id)
 
-    catalog.engine._run("SELECT 1", work)
+    catalog.engine._run("SELECT 1", None, work)
     assert len(interrupts) == 2
 
 

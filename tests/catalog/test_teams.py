@@ -212,6 +212,16 @@ def test_a_shell_that_is_judged_on_a_laptop_while_its_run_is_removed_keeps_its_p
     assert home.cutout(shell).l_deg == 139
 
 
+def test_a_shell_whose_run_was_removed_on_both_copies_brings_its_pictures_to_one_that_was_pruned(home, laptop):
+    record(laptop, "b", SECOND, "shell")
+    for copy in (home, laptop):
+        copy.remove_run(RUN)
+    cutouts.prune(home.folder, [])
+    (laptop.path / "lists" / "mine.parquet").touch()  # no list, since its name has no time
+    home.merge(laptop.path)
+    assert home.cutout(SECOND).l_deg == 139
+
+
 def test_a_merge_brings_what_is_new_once(home, laptop):
     record(home, "a", FIRST, "shell")
     record(laptop, "B", FIRST, "false")

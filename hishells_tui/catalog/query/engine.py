@@ -11,26 +11,22 @@ import os
 import re
 import tempfile
 import threading
-from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hishells_tui.catalog import schema
-from hishells_tui.catalog.rows import Row, Rows, fetch_rows
+from hishells_tui.catalog.rows import Result, Row, Rows, fetch_rows
 from hishells_tui.catalog.storage.folder import Contents, Folder
 from hishells_tui.errors import UserError
 
 if TYPE_CHECKING:
     import pyarrow as pa
     from duckdb import DuckDBPyConnection
-
-    from hishells_tui.catalog.storage.cutouts import Cutouts
 
 T = TypeVar("T")
 Parameters = Sequence[Any] | Mapping[str, Any] | None
@@ -69,10 +65,7 @@ HIDE_ENTRIES = """
 
 
 class Damaged(UserError):
-    """Some of a catalog's files cannot be read. Its arguments are a message for each, with the remedy."""
-
-    def __str__(self) -> str:
-        return "\n".join(self.args)
+    """Some of a catalog's files cannot be read. Its message names each, with the remedy."""
 
 
 @dataclass
@@ -106,66 +99,40 @@ class Engine:
     def __reduce__(self) -> tuple[Any, ...]:
         return Engine, (self.folder, self.threads, self.blind_for)
 
-    @cached_property
-    def cutouts(self) -> "Cutouts":
-        from hishells_tui.catalog.storage.cutouts import Cutouts
-
-        return Cutouts(self.folder, self.root)
-
     def pinned(self) -> "Engine":
         """Return an engine that keeps to the catalog as it is now, for as long as the files that it reads are there."""
         self._current(use_index=True)
         pinned = object.__new__(Engine)
-        vars(pinned).update(vars(self), cutouts=self.cutouts, _lock=threading.Lock(), _is_pinned=True)
+        vars(pinned).update(vars(self), _lock=threading.Lock(), _is_pinned=True)
         return pinned
 
     def rows(self, query: str, parameters: Parameters = None, limit: int | None = None, offset: int = 0) -> Rows:
         """Run a SELECT, and return plain Python values."""
         require_counts(limit=limit, offset=offset)
 
-        def fetch(cursor: "DuckDBPyConnection") -> Rows:
-            cursor.execute(query, parameters)
+        def fetch(result: Result) -> Rows:
             for skipped in range(0, offset, BATCH_ROWS):
-                cursor.fetchmany(min(BATCH_ROWS, offset - skipped))
-            return self._fetch(cursor, limit)
+                result.fetchmany(min(BATCH_ROWS, offset - skipped))
+            return fetch_rows(result, limit)
 
-        return self._run(query, fetch)
+        return self._run(query, parameters, fetch)
 
     def stream(self, query: str, parameters: Parameters, consume: Callable[[list[str], Iterator[Row]], T]) -> T:
         """Hand over the columns and the rows, few at a time. If the catalog changes meanwhile, it starts again."""
 
-        def work(cursor: "DuckDBPyConnection") -> T:
-            columns = fetch_rows(cursor.execute(query, parameters), 0).columns
-            batches = iter(lambda: self._fetch(cursor, BATCH_ROWS), [])
-            return consume(columns, chain.from_iterable(batches))
+        def fetch(result: Result) -> T:
+            batches = iter(lambda: fetch_rows(result, BATCH_ROWS), [])
+            return consume(fetch_rows(result, 0).columns, chain.from_iterable(batches))
 
-        return self._run(query, work)
+        return self._run(query, parameters, fetch)
 
     def arrow(self, query: str, parameters: Parameters = None) -> "pa.Table":
         """Run a SELECT, and return an Arrow table."""
-
-        def fetch(cursor: "DuckDBPyConnection") -> "pa.Table":
-            rows = cursor.sql(query, params=parameters)
-            if hidden := self._hidden(rows.columns):
-                verdict = "verdict" if "verdict" in rows.columns else "NULL"
-                kept = (f"if({verdict} IS NULL, NULL, {name}) AS {name}" for name in hidden)
-                rows = rows.select(f"* REPLACE ({', '.join(kept)})")
-            return rows.to_arrow_table()
-
-        return self._run(query, fetch)
-
-    def _fetch(self, cursor: "DuckDBPyConnection", limit: int | None) -> Rows:
-        rows = fetch_rows(cursor, limit)
-        if hidden := dict.fromkeys(self._hidden(rows.columns)):
-            rows[:] = [row if row.get("verdict") else row | hidden for row in rows]
-        return rows
-
-    def _hidden(self, columns: Sequence[str]) -> list[str]:
-        return [name for name in HIDDEN_COLUMNS if self.blind_for and name in columns]
+        return self._run(query, parameters, lambda relation: relation.to_arrow_table(), as_relation=True)
 
     def prepare(self, names: Sequence[str]) -> None:
         """Make these views and macros now, so that a later query need not wait for them."""
-        self._run(f"SELECT {schema.literal(' '.join(names))}", lambda _: None)
+        self.rows(f"SELECT {schema.literal(' '.join(names))}")
 
     def release_memory(self) -> None:
         """Let go of the database. The next query opens another."""
@@ -182,8 +149,8 @@ class Engine:
                 with suppress(duckdb.ConnectionException):  # it has just finished
                     cursor.interrupt()
 
-    def _run(self, query: str, work: Callable[["DuckDBPyConnection"], T]) -> T:
-        """Do the work with the views that the query names. If files went while it read them, start again."""
+    def _run(self, query: str, parameters: Parameters, fetch: Callable[[Result], T], as_relation: bool = False) -> T:
+        """Run a query with the views that it names, and fetch its result. If files went meanwhile, start again."""
         import duckdb
 
         if not isinstance(query, str):
@@ -204,7 +171,9 @@ class Engine:
                     _require_select(cursor, query)
                     running.cursor = cursor
                     running.check_cancelled()  # while its views were being made
-                    return work(cursor)
+                    if self.blind_for or as_relation:
+                        return fetch(self._visible(cursor.sql(query, params=parameters)))
+                    return fetch(cursor.execute(query, parameters))  # a relation would be planned twice
             except duckdb.InterruptException:
                 raise UserError(CANCELLED) from None
             except duckdb.TransactionException:  # it tried to change a table
@@ -218,17 +187,21 @@ class Engine:
                 missing = re.match(r".*Table with name .* does not exist!", str(error))
                 raise UserError(f"{missing[0]} The views are {views}." if missing else str(error)) from None
             except (duckdb.Error, OSError) as error:
-                from hishells_tui.catalog.storage.parquet import damaged
-
                 self._snapshot = None
                 if snapshot.is_overtaken():
                     continue
-                faults = damaged(self.folder, list(snapshot.files))
+                faults = self.folder.damaged(list(snapshot.files))
                 if not (use_index and faults):
-                    raise Damaged(*faults.values()) if faults else UserError(str(error)) from error
+                    raise Damaged("\n".join(faults.values())) if faults else UserError(str(error)) from error
                 use_index = False  # the damage may be the index's, which is then written anew
             finally:
                 self._running.pop(thread, None)
+
+    def _visible(self, rows: Result) -> Result:
+        """Return a relation without the values that blind review hides."""
+        verdict = "verdict" if "verdict" in rows.columns else "NULL"
+        kept = [f"if({verdict} IS NULL, NULL, {name}) AS {name}" for name in HIDDEN_COLUMNS if name in rows.columns]
+        return rows.select(f"* REPLACE ({', '.join(kept)})") if kept and self.blind_for else rows
 
     def _current(self, use_index: bool) -> "Snapshot":
         with self._lock:
@@ -319,11 +292,7 @@ class Snapshot:
 
     def _review_lines(self) -> str:
         """Bytes that are not UTF-8 become an escape that JSON lacks, so their line is passed over like a torn one."""
-        parts = []
-        for file, size in self.contents.reviews:
-            with (self._folder.path / file).open("rb") as stream:
-                parts.append(stream.read(size))
-        return b"\n".join(parts).replace(BOM_UTF8, b"").decode(errors="backslashreplace")
+        return self._folder.read_reviews(self.contents.reviews).decode(errors="backslashreplace")
 
     def _named(self, file: str) -> str:
         self.files[file] = self._identity(file)

@@ -17,8 +17,8 @@ from xxhash import xxh3_128
 from hishells_tui.catalog.query.engine import Damaged, Engine
 from hishells_tui.catalog.rows import Row, Rows
 from hishells_tui.catalog.schema import as_text
-from hishells_tui.catalog.storage import jobs
-from hishells_tui.catalog.storage.folder import Folder, token
+from hishells_tui.catalog.storage import cutouts, jobs
+from hishells_tui.catalog.storage.folder import token
 from hishells_tui.catalog.storage.upkeep import prepare
 from hishells_tui.errors import UserError
 
@@ -63,10 +63,8 @@ def list_runs(engine: Engine) -> Rows:
     try:
         return engine.rows(RUNS)
     except Damaged:
-        from hishells_tui.catalog.storage.parquet import damaged
-
-        files = [file for file in engine.folder.contents().all_files() if file.startswith("runs/")]
-        broken = frozenset(file.split("/")[1] for file in damaged(engine.folder, files))
+        files = [file for file in engine.folder.all_files() if file.startswith("runs/")]
+        broken = frozenset(file.split("/")[1] for file in engine.folder.damaged(files))
         rows = Engine(replace(engine.folder, without=broken)).rows(RUNS)
         rows += [dict.fromkeys(rows.columns) | {"run_id": run_id, "state": "damaged"} for run_id in sorted(broken)]
         return rows
@@ -90,8 +88,6 @@ def job(engine: Engine, kind: str, label: str) -> Iterator[jobs.Job]:
 
 def remove_runs(engine: Engine, names: Iterable[str]) -> list[str]:
     """Remove runs, even damaged or superseded ones, and say what was done. Their judged shells and cut-outs stay."""
-    from hishells_tui.catalog.storage.cutouts import keep_of_run
-
     found = {name: run_ids_of(engine, name) for name in names}
     for name, run_ids in found.items():
         if len(run_ids) > 1:
@@ -100,7 +96,7 @@ def remove_runs(engine: Engine, names: Iterable[str]) -> list[str]:
     prepare(engine.folder)
     notes = []
     for run_id in dict.fromkeys(run_ids[0] for run_ids in found.values()):
-        keep_of_run(engine.folder, run_id)
+        cutouts.keep_of_run(engine.folder, run_id)
         engine.folder.remove_run(run_id)
         notes.append(f"Removed run {run_id}.")
     notes.append("Cut-outs are kept for shells that were judged on a copy. `hishells check --prune` deletes the rest.")
@@ -186,9 +182,12 @@ def recognise(engine: Engine, paths: Iterable[Path], trust_names: bool = False) 
             cube = known[path] = by_cube.compare(Stamp.of_file(path), trust_names)
             for run in cube.runs:
                 if not _has_stamp(run, cube.stamp) and not Stamp.of_run(run).is_current():
-                    moves[run["run_id"], run["started_at"]] = cube.stamp
+                    moves[run["run_id"]] = run | {"moved_path": cube.stamp.path, "moved_mtime_ns": cube.stamp.mtime_ns}
     if moves and engine.folder.is_writable():
-        _record(engine.folder, moves)
+        prepare(engine.folder)
+        number = 1 + len(engine.folder.parquet_files("moves"))
+        rows = [move | {"move": number} for move in moves.values()]
+        engine.folder.store(f"moves/{number}-{token()}.parquet", "stored_cube_moves", rows)
     return known
 
 
@@ -266,18 +265,3 @@ def _places(engine: Engine, old_path: Path) -> Iterator[Path]:
     for folder in (engine.folder.path, *engine.folder.path.parents, Path.cwd()):
         for start in range(1, len(old_path.parts)):
             yield folder.joinpath(*old_path.parts[start:])
-
-
-def _record(folder: Folder, moves: dict[tuple[str, object], Stamp]) -> None:
-    from hishells_tui.catalog.storage.parquet import store
-
-    prepare(folder)
-    number = 1 + len(folder.parquet_files("moves"))
-    columns = {
-        "run_id": [run_id for run_id, _ in moves],
-        "started_at": [started_at for _, started_at in moves],
-        "move": number,
-        "moved_path": [stamp.path for stamp in moves.values()],
-        "moved_mtime_ns": [stamp.mtime_ns for stamp in moves.values()],
-    }
-    store(folder, f"moves/{number}-{token()}.parquet", "stored_cube_moves", columns)

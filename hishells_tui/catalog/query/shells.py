@@ -9,6 +9,7 @@ from hishells_tui.catalog.query.engine import Engine, Parameters, require_counts
 from hishells_tui.catalog.query.filter import Filter, as_name, parsed
 from hishells_tui.catalog.query.runs import find_runs
 from hishells_tui.catalog.rows import Row, Rows, ShellLike, ShellRow, shell_key
+from hishells_tui.catalog.storage import cutouts
 from hishells_tui.errors import UserError
 from hishells_tui.inputs import BUILT_IN_LIST, PLACE_FORMS, Distance, parse_place_or_name
 from hishells_tui.quantities import with_limit_flags
@@ -128,7 +129,8 @@ def place(engine: Engine, text: str) -> tuple[float, float, float | None]:
 def cutout(engine: Engine, shell: ShellLike) -> "Cutout | None":
     """Read the small cube that was kept around a shell, for its present geometry."""
     key = shell_key(shell)
-    versions = engine.cutouts.versions(key if CANDIDATE_ID.fullmatch(key) else find(engine, key)["candidate_id"])
+    candidate_id = key if CANDIDATE_ID.fullmatch(key) else find(engine, key)["candidate_id"]
+    versions = cutouts.versions(engine.folder, candidate_id)
     if len(versions) < 2:
         return next(iter(versions), None)
     shell = whole_row(engine, shell)

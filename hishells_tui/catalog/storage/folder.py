@@ -6,8 +6,8 @@ import os
 import shutil
 import stat
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,17 @@ GLOBS = {
     "stored_reviews": "reviews/*.jsonl",
 }
 OWN_NAMES = sorted({"jobs", "index", "cutouts", DUCKDB_FILE, *(glob.partition("/")[0] for glob in GLOBS.values())})
+REMEDIES = {  # for a damaged file, by its folder
+    "assessments": "Delete it, and repeat `hishells assess {run_id}`.",
+    "runs": "Restore it, or `hishells runs --remove {run_id}` and search the cube again; verdicts are kept.",
+    "probes": "Restore it, or delete its folder and repeat `hishells probe`; verdicts are kept.",
+    "lists": "Add the list {name} again with --replace, or remove it.",
+    "image_files": "Add the image {name} again with --replace, or remove it.",
+    "counterparts": "Delete it: its shells are then measured again.",
+    "measurements": "Delete it, and repeat `hishells renew`.",
+    "distances": "Delete it, and give the curve in its name to `hishells distances --curve`.",
+    "run_distances": "Restore it, or delete it and give the runs their distances again with `hishells distances`.",
+}
 
 
 def token() -> str:
@@ -62,15 +73,6 @@ def parse_entries(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
             entry = json.loads(line.replace(BOM_UTF8, b"").decode())  # some editors put that mark first
             if isinstance(entry, dict) and isinstance(entry.get("review_id"), str):
                 yield entry
-
-
-def publish_folder(draft: Path, target: Path) -> None:
-    """Rename a finished folder. If another writer was first, theirs stays."""
-    try:
-        draft.rename(target)
-    except OSError as error:
-        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
-            raise
 
 
 def spelt_for_file(name: str, what: str) -> str:
@@ -95,13 +97,10 @@ class Contents:
     files: dict[str, list[str]]  # of each table in Parquet, as paths from the catalog's folder
     reviews: tuple[tuple[str, int], ...]  # with each file's size, since these grow
 
-    def all_files(self) -> list[str]:
-        return [file for files in self.files.values() for file in files]
-
 
 @dataclass(frozen=True)
 class Folder:
-    """The folder of a catalog, which need not exist yet."""
+    """The folder of a catalog, which need not exist yet. Its methods take and give files as paths from it."""
 
     path: Path
     without: frozenset[str] = frozenset()  # runs to pass over
@@ -120,9 +119,7 @@ class Folder:
         except NotADirectoryError:
             raise UserError(f"{self.path} is a file, but a catalog is a folder. Give the folder's path.") from None
         if not version.isdigit():
-            raise UserError(
-                f"{marker} is damaged. It should hold the number of the catalog's format, such as {FORMAT}."
-            )
+            raise UserError(f"{marker} is damaged. It should hold the number of the format, such as {FORMAT}.")
         if int(version) > FORMAT:
             raise UserError(
                 f"{self.path} is a catalog of format {int(version)}, and hishells {__version__} reads up to format "
@@ -155,20 +152,46 @@ class Folder:
         return Contents(tuple(runs), changed_ns, files, self.review_files())
 
     def parquet_files(self, folder: str) -> tuple[str, ...]:
-        """List a folder's Parquet files in the order of their names, as paths from the catalog's folder."""
+        """List a folder's Parquet files in the order of their names."""
         return tuple(f"{folder}/{name}" for name in self._names(folder, ".parquet"))
 
-    def probe_files(self) -> list[str]:
-        """List the files of probes and of their cut-outs, as paths from the catalog's folder."""
-        return [f"probes/{name}/{table}.parquet" for name in self._names("probes") for table in ("probes", "cutouts")]
+    def all_files(self) -> list[str]:
+        """List the Parquet files that there should be, but for the index."""
+        of_tables = [file for files in self.contents().files.values() for file in files]
+        of_probes = [f"probes/{name}/cutouts.parquet" for name in self._names("probes")]
+        return [*of_tables, *of_probes, *self.parquet_files("cutouts"), *self.parquet_files("counterparts")]
+
+    def damaged(self, files: Iterable[str]) -> dict[str, str]:
+        """Return those of these Parquet files that cannot be read whole, each with a message that gives the remedy."""
+        from hishells_tui.catalog.storage.parquet import verify
+
+        found = {}
+        for file in files:
+            path, (kind, name, *_) = self.path / file, file.split("/")
+            remedy = REMEDIES.get("assessments" if "/assessments/" in file else kind, "Restore it, or delete it.")
+            remedy = remedy.format(run_id=name, name=name_in(name))
+            try:
+                verify(path)
+            except PermissionError:
+                found[file] = f"{path} is not readable by you. Ask its owner to share it."
+            except FileNotFoundError:
+                if kind == "runs" and path.parent.exists():  # else it was only removed meanwhile
+                    found[file] = f"{path} is missing. {remedy}"
+            except Exception:  # Arrow fails on a damaged file in many ways
+                found[file] = f"{path} is damaged. {remedy}"
+        return found
 
     def review_files(self) -> tuple[tuple[str, int], ...]:
-        """List the files of reviews, at any depth, as paths from the catalog's folder, each with its size."""
+        """List the files of reviews, at any depth, each with its size."""
         files = (file for file in self.files_under("reviews") if file.endswith(".jsonl"))
         return tuple((file, os.stat(f"{self.path}/{file}").st_size) for file in files)  # noqa: PTH116 (quicker)
 
+    def read_reviews(self, files: Iterable[tuple[str, int]]) -> bytes:
+        """Join the lines that these files of reviews held when they had these sizes."""
+        return b"\n".join((self.path / file).read_bytes()[:size] for file, size in files).replace(BOM_UTF8, b"")
+
     def files_under(self, folder: str) -> Iterator[str]:
-        """Yield the files in a folder and in those within it, as paths from the catalog's folder."""
+        """Yield the files in a folder and in those within it."""
         for name in entries(f"{self.path}/{folder}"):
             if not name.endswith(".jsonl") and (self.path / folder / name).is_dir():
                 yield from self.files_under(f"{folder}/{name}")
@@ -214,8 +237,7 @@ class Folder:
             raise UserError(f"{self.path} is not a catalog, but already holds {taken[0]!r}. Choose a new folder.")
         draft = self.path / f".FORMAT-{token()}"
         draft.write_text(f"{FORMAT}\n")
-        self.seal(draft)
-        draft.replace(self.path / "FORMAT")
+        self.publish(draft, "FORMAT")
 
     def share(self, path: Path) -> None:
         """Give others the rights that they have in the catalog's folder, whatever this user's umask and group."""
@@ -227,26 +249,50 @@ class Folder:
             path.chmod(stat.S_IMODE(own.st_mode) | rights)
 
     def make(self, relative: str) -> Path:
-        """A shared folder inside the catalog, with its parents."""
+        """Make a shared folder inside the catalog, with its parents."""
         path = self.path
         for name in Path(relative).parts:
-            path /= name
-            with suppress(FileExistsError):
-                path.mkdir()
-                self.share(path)
+            self._make_one(path := path / name)
         return path
+
+    def _make_one(self, folder: Path) -> None:
+        with suppress(FileExistsError):
+            folder.mkdir()
+            self.share(folder)
+
+    def store(
+        self, file: str, table: str, values: Mapping[str, Any] | Sequence[dict[str, Any]], earlier: Iterable[str] = ()
+    ) -> None:
+        """Write a whole Parquet file of a table, from its columns or rows. Then delete the files that it replaces."""
+        from hishells_tui.catalog.storage.parquet import TableFile
+
+        with self.writing(file) as draft, closing(TableFile(draft, table)) as written:
+            written.write(values)
+        self.delete(earlier)
 
     @contextmanager
     def writing(self, file: str) -> Iterator[Path]:
-        """Yield a draft that becomes this file, a path from the catalog's folder, if the block ends well."""
-        self.make(file.rpartition("/")[0])
+        """Yield the path of a draft, which becomes this file or folder if the block ends well."""
         draft = self.make("jobs") / f".draft-{token()}"
         try:
             yield draft
-            self.seal(draft)
-            draft.replace(self.path / file)
+            self.publish(draft, file)
         finally:
-            draft.unlink(missing_ok=True)
+            shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+
+    def publish(self, draft: Path, target: str) -> None:
+        """Put a finished file, or a folder of files, in its place by one rename. A folder that was there first stays.
+
+        Only the folder that holds the target is made, so that an assessment cannot bring back a run that was removed.
+        """
+        for file in draft.iterdir() if draft.is_dir() else [draft]:
+            self.seal(file)
+        self._make_one((self.path / target).parent)
+        try:
+            draft.replace(self.path / target)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
 
     def seal(self, path: Path) -> None:
         """Share a finished file, and see that it is on the disk."""

@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hishells_tui import __version__
-from hishells_tui.catalog.storage.folder import ASSESSMENT_TABLES, RUN_TABLES, Folder, entries, publish_folder, token
+from hishells_tui.catalog.storage.folder import ASSESSMENT_TABLES, RUN_TABLES, Folder, entries, token
 from hishells_tui.errors import UserError
 
 if TYPE_CHECKING:
@@ -94,31 +94,23 @@ class Job:
 
     def publish_run(self, run_id: str) -> None:
         """Make the run visible, whole. If another writer was first, theirs stays."""
-        for table in RUN_TABLES:
-            self._file(table)
-        self._finish()
-        target = self._folder.path / "runs" / run_id
-        if target.exists() and not self._has_run(run_id):  # its cube was changed, searched, and changed back
-            self._folder.remove_run(run_id)
-        publish_folder(self._output, target)
+        self._finish(RUN_TABLES)
+        if (self._folder.path / "runs" / run_id).exists() and not self._has_run(run_id):
+            self._folder.remove_run(run_id)  # its cube was changed, searched, and changed back
+        self._folder.publish(self._output, f"runs/{run_id}")
 
     def publish_assessment(self, run_id: str) -> None:
         """Make the tables written visible, each in place of the run's earlier one."""
         self._finish()
         try:
-            assessments = self._folder.path / "runs" / run_id / "assessments"
-            with suppress(FileExistsError):
-                assessments.mkdir()
-                self._folder.share(assessments)
-            self._output.rename(assessments / self.status.job_id)
+            self._folder.publish(self._output, f"runs/{run_id}/assessments/{self.status.job_id}")
         except FileNotFoundError:
             raise UserError(f"Run {run_id} was removed while it was being assessed.") from None
 
     def publish_probes(self, name: str) -> None:
         """Make the probes and their cut-outs visible, in a folder of this name."""
-        self._file("cutouts")
-        self._finish()
-        self._output.rename(self._folder.make("probes") / name)
+        self._finish(["cutouts"])
+        self._folder.publish(self._output, f"probes/{name}")
 
     def _file(self, table: str) -> "TableFile":
         from hishells_tui.catalog.storage.parquet import TableFile
@@ -128,12 +120,13 @@ class Job:
             self._files[table] = TableFile(self._output / f"{table}.parquet", stored)
         return self._files[table]
 
-    def _finish(self) -> None:
+    def _finish(self, required: Sequence[str] = ()) -> None:
+        """Close the files. A table that is required gets one even if it has no rows."""
         self.progress("publishing", 1)
+        for table in required:
+            self._file(table)
         while self._files:
-            table, file = self._files.popitem()
-            file.close()
-            self._folder.seal(self._output / f"{table}.parquet")
+            self._files.popitem()[1].close()
 
     def _keep_saving_status(self, ended: threading.Event) -> None:
         while not ended.wait(HEARTBEAT_S):
@@ -272,11 +265,11 @@ def unfinished_searches(folder: Folder) -> Iterator[str]:
             yield f"{kept} holds {size_gb:.1f} GB of an unfinished search of {cube.get('path', 'a cube')}. {outlook}"
 
 
-def seal_step(folder: Folder, step: Path) -> None:
-    """Note the size of each file that a step of a search has written, and see that they are on the disk."""
-    (step / SIZES).write_text(json.dumps({file.name: file.stat().st_size for file in step.iterdir()}))
-    for file in step.iterdir():
-        folder.seal(file)
+def publish_step(folder: Folder, draft: Path, target: Path) -> None:
+    """Keep the files that a step of a search has written, with a note of their sizes."""
+    (draft / SIZES).write_text(json.dumps({file.name: file.stat().st_size for file in draft.iterdir()}))
+    folder.make(UNFINISHED)
+    folder.publish(draft, str(target))
 
 
 def discard_useless_steps(folder: Folder, kept: Path, cube_path: str) -> None:

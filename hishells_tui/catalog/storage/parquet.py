@@ -1,6 +1,7 @@
-"""Write columns of any array type as Parquet with the schema's types, and tell which files are damaged."""
+"""Write columns of any array type as Parquet with the schema's types, read chosen rows, and verify a file."""
 
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hishells_tui.catalog import schema
-from hishells_tui.catalog.storage.folder import Folder, name_in
+from hishells_tui.catalog.rows import Row
 
 ARROW_TYPES = {
     "VARCHAR": pa.string(),
@@ -27,17 +28,6 @@ CUTOUT_GROUP_ROWS = 64  # a row group is read whole, and the app wants one cut-o
 
 # Each run has few rows of these, so its file is read whole, and most of the time goes in opening it.
 SMALL_TABLES = ("stored_runs", "stored_stages", "stored_candidates", "stored_injections", "stored_reliability")
-REMEDIES = {  # for a damaged file, by its folder
-    "assessments": "Delete it, and repeat `hishells assess {run_id}`.",
-    "runs": "Restore it, or `hishells runs --remove {run_id}` and search the cube again; verdicts are kept.",
-    "probes": "Restore it, or delete its folder and repeat `hishells probe`; verdicts are kept.",
-    "lists": "Add the list {name} again with --replace, or remove it.",
-    "image_files": "Add the image {name} again with --replace, or remove it.",
-    "counterparts": "Delete it: its shells are then measured again.",
-    "measurements": "Delete it, and repeat `hishells renew`.",
-    "distances": "Delete it, and give the curve in its name to `hishells distances --curve`.",
-    "run_distances": "Restore it, or delete it and give the runs their distances again with `hishells distances`.",
-}
 
 
 def arrow_schema(table: str) -> pa.Schema:
@@ -46,9 +36,15 @@ def arrow_schema(table: str) -> pa.Schema:
     return pa.schema((name, ARROW_TYPES.get(kind) or pa.struct(arrow_schema(kind))) for name, kind in types.items())
 
 
-def conformed(table: str, columns: Mapping[str, Any]) -> pa.Table:
-    """Absent columns and numbers that are not finite become NULL, and a single value fills its column."""
+def conformed(table: str, columns: Mapping[str, Any] | Sequence[Row]) -> pa.Table:
+    """Return columns, or rows, as a table of the schema.
+
+    Absent columns and numbers that are not finite become NULL, and a single value fills its column. Of rows, only
+    the table's own columns are taken.
+    """
     fields = arrow_schema(table)
+    if isinstance(columns, Sequence):
+        columns = {name: [row.get(name) for row in columns] for name in fields.names}
     if unknown := set(columns) - set(fields.names):
         raise ValueError(f"{table} has no column {', '.join(sorted(unknown))}")
     if table == "stored_pixel_scores" and "score" in columns:
@@ -97,7 +93,7 @@ class TableFile:
             store_schema=False,
         )
 
-    def write(self, columns: Mapping[str, Any]) -> None:
+    def write(self, columns: Mapping[str, Any] | Sequence[Row]) -> None:
         self._pending.append(conformed(self.table, columns))
         if sum(map(len, self._pending)) >= self._group_rows:
             self._flush()
@@ -112,35 +108,15 @@ class TableFile:
             self._writer.write_table(pa.concat_tables(pending), row_group_size=self._group_rows)
 
 
-def store(folder: Folder, file: str, table: str, columns: Mapping[str, Any] | None = None) -> None:
-    """Write a whole file of a table, as a path from the catalog's folder. It appears by one rename."""
-    with folder.writing(file) as draft:
-        written = TableFile(draft, table)
-        if columns:
-            written.write(columns)
-        written.close()
+def read_rows(path: Path, column: str, values: Collection[str]) -> list[Row]:
+    """Read the rows that have one of these values in a column. Row groups that cannot hold any are passed over."""
+    with pa.OSFile(os.fsencode(path)) as file:  # as bytes, since the path may not be UTF-8
+        chosen = [(column, "in", pa.array(values, pa.string()))]
+        return pq.read_table(file, filters=chosen, use_threads=False, page_checksum_verification=True).to_pylist()
 
 
-def damaged(folder: Folder, files: Iterable[str]) -> dict[str, str]:
-    """Those of these Parquet files that cannot be read whole, each with a message that gives the remedy."""
-    found = {}
-    for file in files:
-        path = folder.path / file
-        try:
-            with path.open("rb") as stream:
-                for _ in pq.ParquetFile(stream, page_checksum_verification=True).iter_batches(4096, use_threads=False):
-                    pass
-        except PermissionError:
-            found[file] = f"{path} is not readable by you. Ask its owner to share it."
-        except FileNotFoundError:
-            if file.startswith("runs/") and path.parent.exists():  # else it was only removed meanwhile
-                found[file] = f"{path} is missing. {_remedy(file)}"
-        except (OSError, ValueError, pa.ArrowException):
-            found[file] = f"{path} is damaged. {_remedy(file)}"
-    return found
-
-
-def _remedy(file: str) -> str:
-    folder, name, *_ = file.split("/")
-    remedy = REMEDIES.get("assessments" if "/assessments/" in file else folder, "Restore it, or delete it.")
-    return remedy.format(run_id=name, name=name_in(name))
+def verify(path: Path) -> None:
+    """Read a whole file against its checksums. If it is damaged, this raises an OSError or an error of Arrow's."""
+    with path.open("rb") as file:
+        for _ in pq.ParquetFile(file, page_checksum_verification=True).iter_batches(4096, use_threads=False):
+            pass

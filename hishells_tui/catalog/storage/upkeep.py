@@ -67,10 +67,9 @@ def seed(folder: Folder) -> None:
         file = pattern.replace("*", SEED)
         if (folder.path / file).exists():
             continue
+        folder.make(file.rpartition("/")[0])
         if file.endswith(".parquet"):
-            from hishells_tui.catalog.storage.parquet import store
-
-            store(folder, file, table)
+            folder.store(file, table, [])
         else:
             with folder.writing(file) as draft:
                 draft.touch()
@@ -136,23 +135,15 @@ class Finding:
 
 def check(folder: Folder) -> Iterator[Finding]:
     """Read every file against its checksums. If the catalog can be written to, mend it first."""
-    from hishells_tui.catalog.storage.parquet import damaged
-
     if folder.is_writable():
         yield from _repair(folder)
-    others = [*folder.probe_files(), *folder.parquet_files("cutouts"), *folder.parquet_files("counterparts")]
-    files = dict.fromkeys([*folder.contents().all_files(), *others])
-    yield from (Finding(text, is_fault=True) for text in damaged(folder, files).values())
+    yield from (Finding(text, is_fault=True) for text in folder.damaged(folder.all_files()).values())
     yield from unread(folder)
     yield from map(Finding, jobs.unfinished_searches(folder))
     if not can_be_globbed(folder.path):
-        yield Finding(
-            f"DuckDB cannot search a path that has a backslash or is not UTF-8, so {DUCKDB_FILE} is not kept."
-        )
+        yield Finding(f"{DUCKDB_FILE} is not kept: DuckDB cannot search a path that has a backslash or is not UTF-8.")
     elif not is_current(folder):
-        yield Finding(
-            f"{DUCKDB_FILE} is out of date. It is renewed when it can be written and has no .wal file beside it."
-        )
+        yield Finding(f"{DUCKDB_FILE} is out of date. It is renewed once it can be written and has no .wal file.")
 
 
 def unread(folder: Folder) -> Iterator[Finding]:
@@ -185,12 +176,10 @@ def unread(folder: Folder) -> Iterator[Finding]:
 
 
 def _repair(folder: Folder) -> Iterator[Finding]:
-    from hishells_tui.catalog.storage.parquet import damaged
-
     for job in jobs.clear_stale(folder):
         yield Finding(f"Cleared the stale job '{job.kind} {job.label}'. {job.error}")
     seeds = [pattern.replace("*", SEED) for pattern in GLOBS.values() if pattern.endswith(".parquet")]
-    folder.delete(damaged(folder, seeds))
+    folder.delete(folder.damaged(seeds))
     seed(folder)
     if entries(folder.path / "index"):
         folder.discard(folder.path / "index")  # it has no checksums, and the next query makes it again
