@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from hishells_tui.inputs import angle_unit
@@ -159,39 +160,31 @@ def _fixed(number: float, decimals: int) -> str:
 # The quantities
 
 
-@dataclass(frozen=True)
+def decimals_of(column: str) -> int | None:
+    return next((count for ending, count in DECIMALS.items() if column.endswith(ending)), None)
+
+
 class Quantity:
-    """One column of numbers, and the columns that qualify it."""
+    """One column of numbers, and the columns that qualify it.
 
-    column: str
-    symbol: str = ""  # in TeX's maths
-    label: str = ""  # in a machine-readable table, by the standard of the CDS where that has one
-    limit_flag: str | None = None  # the column that is true where the value is a limit
-    limit_sign: str = "<"
+    `symbol` is in TeX's maths. `label` is for a machine-readable table, by the standard of the CDS where that has one.
+    The column `limit_flag` is true where the value is a limit.
+    """
 
-    @property
-    def stem(self) -> str:
-        return UNIT_ENDING.sub("", self.column)
-
-    @property
-    def units(self) -> tuple[str, str]:
-        """As plain text to follow a number, and as TeX."""
-        return UNITS.get(self.column.removeprefix(self.stem)[1:], ("", ""))
-
-    @property
-    def is_position(self) -> bool:
-        return self.column.endswith(("l_deg", "b_deg", "ra_deg", "dec_deg"))
-
-    @property
-    def interval_columns(self) -> list[str]:
-        """The names of its error, its 16% point and its 84% point. A table need not have them."""
-        return [self.column.replace(self.stem, f"{self.stem}_{word}", 1) for word in ("error", "low", "high")]
+    def __init__(self, column: str, symbol: str = "", label: str = "", limit_flag: str = "", sign: str = "<") -> None:
+        self.column, self.symbol, self.label, self.limit_flag, self.limit_sign = column, symbol, label, limit_flag, sign
+        self.stem = UNIT_ENDING.sub("", column)
+        ending = column.removeprefix(self.stem)
+        self.text_unit, self.tex_unit = UNITS.get(ending[1:], ("", ""))
+        self.decimals = decimals_of(column)
+        # The names of its error, its 16% point and its 84% point. A table need not have them.
+        self.interval_columns = [f"{self.stem}_{word}{ending}" for word in ("error", "low", "high")]
 
     def of(self, row: Row) -> Value | None:
         """Take its value from a row, with all that the row says of it. None if it is NULL."""
         if (value := row.get(self.column)) is None:
             return None
-        decimals = 0 if isinstance(value, int) else decimals_of(self.column)
+        decimals = 0 if isinstance(value, int) else self.decimals
         if self.limit_flag and row.get(self.limit_flag):
             return Value(value, sign=self.limit_sign, decimals=decimals)
         error, low, high = map(row.get, self.interval_columns)
@@ -243,13 +236,10 @@ QUANTITIES = {
 }
 
 
+@cache
 def quantity(column: str) -> Quantity:
     """Describe any column of numbers."""
     return QUANTITIES.get(column) or Quantity(column)
-
-
-def decimals_of(column: str) -> int | None:
-    return next((count for ending, count in DECIMALS.items() if column.endswith(ending)), None)
 
 
 def with_limit_flags(columns: Sequence[str]) -> list[str]:
@@ -333,11 +323,18 @@ ASSUMED_COLUMNS = ("spin_temperature_is_given", "adopted_spin_temperature_k", "l
 
 def remarks(row: Row, column: str, shown: Sequence[str] = ()) -> list[Remark]:
     """List what qualifies one value of a row. Among the `shown` columns, each remark is made only once."""
-    if row.get(column) is None:
-        return []
-    known = [name for name in shown or [column] if row.get(name) is not None]
-    made = (remark for remark in REMARKS if row.get(remark.flag) == remark.state)
-    return [remark for remark in made if column == next((name for name in remark.columns if name in known), None)]
+
+    def carrier(remark: Remark) -> str | None:
+        known = (name for name in remark.columns if row.get(name) is not None)
+        return next((name for name in known if name in (shown or [column])), None)
+
+    return [remark for remark in REMARKS if row.get(remark.flag) == remark.state and carrier(remark) == column]
+
+
+def marked(row: Row, column: str, shown: Sequence[str]) -> Value | None:
+    """Take a value from a row for a table of the `shown` columns, with the marks of its remarks. None if it is NULL."""
+    value, marks = quantity(column).of(row), "".join(remark.mark for remark in remarks(row, column, shown))
+    return replace(value, marks=marks) if value and marks else value
 
 
 def assumptions(columns: Sequence[str], rows: Sequence[Row]) -> list[str]:
@@ -385,4 +382,4 @@ def _with_unit(row: Row, column: str) -> tuple[Value | None, str, str]:
         return value.times(unit.per_arcmin), unit.symbol, unit.name
     if value and column.endswith("_kpc") and value.value >= 1000:
         return value.times(1e-3), " Mpc", "Mpc"
-    return value, *described.units
+    return value, described.text_unit, described.tex_unit

@@ -4,11 +4,12 @@ astropy, matplotlib and numpy load in the method that needs them.
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hishells_tui.api.catalog import BaseCatalog
+from hishells_tui.catalog.images import state_of
 from hishells_tui.catalog.probes import ProbeFilter
 from hishells_tui.catalog.query.engine import require_counts
 from hishells_tui.catalog.query.filter import Filter, ShellFilter, parsed
@@ -20,21 +21,30 @@ from hishells_tui.errors import CombinationError, UserError, require_matplotlib
 from hishells_tui.export.files import FIGURE_FORMATS as FIGURE_FORMATS
 from hishells_tui.export.files import TABLE_FORMATS as TABLE_FORMATS
 from hishells_tui.export.files import check_figure_path as check_figure_path
-from hishells_tui.export.files import check_free, table_format, writing
+from hishells_tui.export.files import check_free, table_format
 from hishells_tui.export.files import save_figure as save_figure
-from hishells_tui.inputs import PathLike, Range, as_list, as_path, as_range, refuse_unknown, require_choice
+from hishells_tui.inputs import (
+    LIKELY_SCORE,
+    PathLike,
+    Range,
+    as_list,
+    as_path,
+    as_range,
+    refuse_unknown,
+    require_choice,
+)
 
 if TYPE_CHECKING:
     from astropy.table import Table
     from matplotlib.figure import Figure
 
-    from hishells_tui.assess.census import Census as Census
     from hishells_tui.export.panels import Panels
     from hishells_tui.render.report import Report
 
 Names = str | Iterable[str]
 Say = Callable[[str], None]
 DRAWING = ("contours", "images", "levels", "field", "limits", "as_observed")  # arguments of `panels`, for `export`
+LARGE_TABLE_BYTES = 2**24  # after its query, DuckDB keeps twice what a table takes
 
 
 class Publishing(BaseCatalog):
@@ -102,25 +112,17 @@ class Publishing(BaseCatalog):
         UserError
             If an argument is wrong, or a file exists; or if a shell has no gas left, once the others are written.
         """
-        from hishells_tui.catalog.images import state_of
-        from hishells_tui.export.cubes import gas_of_each, write_cutout, write_score_cube
-        from hishells_tui.export.selection import pictured
-        from hishells_tui.export.tables import export_table
-        from hishells_tui.measure.cutout import Cutout
+        from hishells_tui.export import cubes, selection, tables
 
-        table, cutouts, figures, map, completeness, scores = (
-            None if path is None else as_path(path, "An output")
-            for path in (table, cutouts, figures, map, completeness, scores)
-        )
+        outputs = table, cutouts, figures, map, completeness, scores
+        table, cutouts, figures, map, completeness, scores = (_output(path) for path in outputs)
         refuse_unknown(drawing, DRAWING)
         where = parsed(where)
-        columns = [] if columns is None else _words(columns)
+        columns = " ".join(str(text) for text in as_list(() if columns is None else columns)).replace(",", " ").split()
         say, caution = progress or (lambda text: None), progress or _warn
-        if not (table or cutouts or figures or scores or map or completeness):
-            raise CombinationError(
-                "Say what to write: a TABLE such as shells.csv, "
-                "--cutouts, --figures, --map, --completeness or --scores."
-            )
+        if not any(outputs):
+            flags = "--cutouts, --figures, --map, --completeness or --scores"
+            raise CombinationError(f"Say what to write: a TABLE such as shells.csv, {flags}.")
         format = _checked_format(table, format, columns)
         for name, value in (drawing | {"panels": panels}).items():
             if value is not None and value is not False and not figures:
@@ -132,59 +134,65 @@ class Publishing(BaseCatalog):
         require_counts(limit=limit)
         require_choice(figure_format, FIGURE_FORMATS, "a figure_format")
 
-        chosen = self._probed(where) if probes else where
-        runs = self._runs(where) if scores or map or completeness else []
-        scored_run = _only_run(runs) if scores else {}
-        shells = pictured(self.engine, chosen, limit) if cutouts or figures else {}
-        cutout_paths = {stem: cutouts / f"{stem}.fits" for stem in shells if cutouts}
-        figure_paths = {stem: figures / f"{stem}.{figure_format}" for stem in shells if figures}
+        chosen, runs = self._probed(where) if probes else where, []
+        if scores or map or completeness:
+            runs = find_runs(self.engine, where.run) if where.run else self.rows("FROM runs")
+        if scores and not runs:
+            raise UserError("The catalog has no run, and so no scores. `hishells run CUBE` makes one.")
+        if scores and len(runs) > 1:
+            raise UserError(f"--scores is for one run, not {len(runs)}. Give --run with an id from `hishells runs`.")
+        shells = cubes.pictured(self.engine, chosen, limit) if cutouts or figures else {}
         read = [row["path"] for row in self.rows("SELECT path FROM images UNION SELECT cube_path FROM all_runs")]
-        if figures:
+        if figures or map or completeness:
             require_matplotlib()
+            from hishells_tui.export import paper, shell_figure, survey_figures
             from hishells_tui.export.panels import Drawing, Panels
-            from hishells_tui.export.paper import checked_width
-            from hishells_tui.export.shell_figure import shell_figure
 
+            width = paper.checked_width(width)
+        if figures:
             drawn = Drawing(self.engine, lists=where.lists, equatorial=equatorial, **drawing)
-            names, width = drawn.panel_names(panels), checked_width(width)
+            names = drawn.panel_names(panels)
             read += [file["path"] for image in drawn.contours for file in image.rows]
             for file in (file for image in drawn.images for file in image.rows if state_of(file)):
                 caution(f"{file['path']}, of the image {file['image']}, {state_of(file)}. It is left out.")
 
+        cutout_paths = {stem: cutouts / f"{stem}.fits" for stem in shells if cutouts}
+        figure_paths = {stem: figures / f"{stem}.{figure_format}" for stem in shells if figures}
         paths = list(filter(None, [table, scores, map, completeness, *cutout_paths.values(), *figure_paths.values()]))
         check_free(paths, overwrite, (Path(path) for path in read))
         for path in filter(None, (map, completeness)):
             check_figure_path(path, overwrite)
 
-        surveys = {}
+        surveys = {}  # either may be refused, so both are drawn before anything is written
         if map:
-            from hishells_tui.export.survey_figures import survey_map
-
-            surveys[map] = survey_map(self.engine, runs, where, caution, limit, equatorial, width)
+            surveys[map] = survey_figures.survey_map(self.engine, runs, where, caution, limit, equatorial, width)
         if completeness:
-            surveys[completeness] = self._completeness_figure(runs, where, width, caution)
+            surveys[completeness] = survey_figures.completeness_figure(*self._completeness(runs, where, caution), width)
         for path, figure in surveys.items():
             save_figure(figure, path)
             say(f"Wrote {path}.")
         if table:
-            count, cautions = export_table(self.engine, table, format, chosen, limit, columns)
+            selected = selection.select(self.engine, chosen, limit, columns, format)
+            if selected.shells.nbytes > LARGE_TABLE_BYTES:
+                self.engine.release_memory()
+            tables.write_table(selected, table, format)
+            count = len(selected.shells)
             say(f"Wrote {count:,} {'object' if probes else 'shell'}{'s' * (count != 1)} to {table}.")
-            for text in cautions:
+            for text in selected.cautions:
                 caution(text)
         if scores:
-            with writing(scores) as stream:
-                write_score_cube(self.engine, scored_run, stream)
-            say(f"Wrote the scores of run {scored_run['run_id']} to {scores}.")
+            cubes.write_score_cube(self.engine, runs[0], scores)
+            say(f"Wrote the scores of run {runs[0]['run_id']} to {scores}.")
         if (cutouts or figures) and not shells:
             caution("No shell matches the filter.")
-        for stem, gas in gas_of_each(self.engine, shells):
+        for stem, gas in cubes.gas_of_each(self.engine, shells):
             if cutouts:
-                write_cutout(gas, shells[stem], cutout_paths[stem])
+                cubes.write_cutout(gas, shells[stem], cutout_paths[stem])
             if figures:
-                figure = shell_figure(Panels(self.engine, gas, shells[stem], drawn), names, width)
+                figure = shell_figure.shell_figure(Panels(self.engine, gas, shells[stem], drawn), names, width)
                 save_figure(figure, figure_paths[stem])
             for path in filter(None, (cutout_paths.get(stem), figure_paths.get(stem))):
-                if isinstance(gas, Cutout):
+                if isinstance(gas, cubes.Cutout):
                     caution(f"Wrote {path}, from the stored cut-out: its cube is missing or has changed.")
                 else:
                     say(f"Wrote {path}.")
@@ -217,25 +225,12 @@ class Publishing(BaseCatalog):
         UserError
             If an argument is wrong, or matplotlib is not installed.
         """
-        refuse_unknown(drawing, [*DRAWING, "lists", "equatorial"])
         drawn = self.panels(shell, *args, **drawing)
         from hishells_tui.export.shell_figure import shell_figure
 
         return shell_figure(drawn, drawn.drawing.panel_names(panels), width)
 
-    def panels(
-        self,
-        shell: ShellLike,
-        contours: PathLike | Iterable[PathLike] | None = None,
-        lists: Names = (),
-        equatorial: bool = False,
-        images: Names | None = None,
-        levels: Mapping[str, Iterable[float] | str] | Iterable[float] | None = None,
-        *,
-        field: float | None = None,
-        limits: Range | str | None = None,
-        as_observed: bool = False,
-    ) -> "Panels":
+    def panels(self, shell: ShellLike, *args: Any, **drawing: Any) -> "Panels":
         """Read the gas around a shell, to draw the panels of its figure into your own axes.
 
         Parameters
@@ -277,18 +272,19 @@ class Publishing(BaseCatalog):
         >>> panels.map(figure.add_subplot(121, projection=panels.wcs))
         >>> panels.slice(figure.add_subplot(122))
         """
+        refuse_unknown(drawing, [*DRAWING, "lists", "equatorial"])
         require_matplotlib()
-        from hishells_tui.export.cubes import SearchedCubes
+        from hishells_tui.export.cubes import as_pictured, gas_of_each
         from hishells_tui.export.panels import Drawing, Panels
-        from hishells_tui.export.selection import as_pictured
 
-        drawing = Drawing(self.engine, contours, lists, equatorial, images, levels, field, limits, as_observed)
+        drawn = Drawing(self.engine, *args, **drawing)
         if gas := getattr(shell, "gas", None):
-            return Panels(self.engine, gas, as_dict(shell), drawing)
+            return Panels(self.engine, gas, as_dict(shell), drawn)
         key = shell if isinstance(shell, str) else as_dict(shell).get("probe_id")
         probe = self.probe_named(key) if key else None
         row = as_pictured(self.engine, probe) if probe and probe["shell_id"] != key else self.find(shell)
-        return Panels(self.engine, SearchedCubes(self.engine).gas_of(row), row, drawing)
+        [(_, gas)] = gas_of_each(self.engine, {row["name"]: row})
+        return Panels(self.engine, gas, row, drawn)
 
     def population(
         self,
@@ -321,29 +317,17 @@ class Publishing(BaseCatalog):
             A row for each bin of a `quantity`, from `low` to `high` in `range_unit`; then one for each figure of the
             whole sample, of which `shells` is the count. `raw` is what was found. `corrected`, with its 95% interval,
             allows for missed and false shells, and is masked until the runs are assessed. `meta` has the ranges and
-            the searched space, with units, and the `notes`.
+            the searched space, with units; a `title`, the `notes`, and published figures as `comparisons`.
 
         Raises
         ------
         UserError
             If an argument is wrong, or no shell with a size lies in the ranges.
         """
-        return self.census(where, distance_kpc, radius_pc, figure, overwrite, height_pc).as_table()
-
-    def census(
-        self,
-        where: Filter = "",
-        distance_kpc: Range | str | None = None,
-        radius_pc: Range | str | None = None,
-        figure: PathLike | None = None,
-        overwrite: bool = False,
-        height_pc: float | None = None,
-    ) -> "Census":
-        """Do as `population`, and return plain Python values."""
         from hishells_tui.assess.census import PREDICTED_SLOPE, take_census
         from hishells_tui.assess.sample import Bounds
 
-        if path := None if figure is None else as_path(figure, "figure"):
+        if path := _output(figure):
             check_figure_path(path, overwrite)
         distances = None if distance_kpc is None else as_range(distance_kpc, "distance_kpc")
         radii = None if radius_pc is None else as_range(radius_pc, "radius_pc")
@@ -351,7 +335,7 @@ class Publishing(BaseCatalog):
         if path:
             from hishells_tui.export.survey_figures import census_figure
 
-            save_figure(census_figure(census.rows, census.title, PREDICTED_SLOPE), path)
+            save_figure(census_figure(census, PREDICTED_SLOPE), path)
         return census
 
     def shell_report(self, shell: Row) -> "Report":
@@ -371,9 +355,6 @@ class Publishing(BaseCatalog):
     def _reviews(self, shell: Row) -> list[Row]:
         return [entry | {"summary": summarised(entry)} for entry in self.history(shell)] if shell["judged_ids"] else []
 
-    def _runs(self, where: ShellFilter) -> list[Row]:
-        return find_runs(self.engine, where.run) if where.run else self.rows("FROM runs")
-
     def _probed(self, where: ShellFilter) -> ProbeFilter:
         if where != ShellFilter(lists=where.lists, kinds=where.kinds):
             raise CombinationError("--probes are chosen by --list and --kind alone.")
@@ -382,13 +363,9 @@ class Publishing(BaseCatalog):
             raise UserError("No such object has been probed. `hishells probe --list NAME` probes a list.")
         return chosen
 
-    def _completeness_figure(
-        self, runs: Sequence[Row], where: ShellFilter, width: float | None, caution: Say
-    ) -> "Figure":
-        """Of the filter, only the run and the least score apply."""
+    def _completeness(self, runs: Sequence[Row], where: ShellFilter, caution: Say) -> tuple[dict[str, Any], float]:
+        """Return the completeness of each method's assessed runs, and the least score that counts as found."""
         from hishells_tui.assess.injections import completeness_rows
-        from hishells_tui.assess.sample import LEAST_SCORE
-        from hishells_tui.export.survey_figures import completeness_figure
 
         assessed = {row["run_id"] for row in self.rows("SELECT DISTINCT run_id FROM injections")}
         ids_by_method: dict[str, list[str]] = {}
@@ -399,17 +376,16 @@ class Publishing(BaseCatalog):
             raise UserError("There is no completeness to plot. `hishells assess` measures it.")
         if left_out := sum(run["run_id"] not in assessed for run in runs):
             caution(f"The completeness leaves out {left_out} of the {len(runs)} runs, which are not assessed.")
-        score = max(0, where.score[0]) if where.score else LEAST_SCORE
-        curves = {method: completeness_rows(self.engine, ids, score) for method, ids in ids_by_method.items()}
-        return completeness_figure(curves, score, width)
+        score = max(0, where.score[0]) if where.score else LIKELY_SCORE
+        return {method: completeness_rows(self.engine, ids, score) for method, ids in ids_by_method.items()}, score
 
 
 def _warn(text: str) -> None:
     warnings.warn(text, stacklevel=3)
 
 
-def _words(names: Names) -> list[str]:
-    return [word for text in as_list(names) for word in str(text).replace(",", " ").split()]
+def _output(path: PathLike | None) -> Path | None:
+    return None if path is None else as_path(path, "An output")
 
 
 def _checked_format(table: Path | None, format: str | None, columns: Sequence[str]) -> str:
@@ -425,11 +401,3 @@ def _checked_format(table: Path | None, format: str | None, columns: Sequence[st
     if columns and format == "ds9":
         raise CombinationError("DS9 regions have no columns to choose.")
     return format
-
-
-def _only_run(runs: Sequence[Row]) -> Row:
-    if not runs:
-        raise UserError("The catalog has no run, and so no scores. `hishells run CUBE` makes one.")
-    if len(runs) > 1:
-        raise UserError(f"--scores is for one run, not {len(runs)}. Give --run with an id from `hishells runs`.")
-    return runs[0]

@@ -5,24 +5,28 @@ which one of its size could be found, as in the 1/V method for luminosity functi
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
+import astropy.units as u
 import numpy as np
+from astropy.table import Table
 
 from hishells_tui.arrays import Array
-from hishells_tui.assess.correction import LEAST_COMPLETENESS, Correction, Draws, Uncorrectable
+from hishells_tui.assess.correction import (
+    LEAST_COMPLETENESS,
+    Correction,
+    Draws,
+    Uncorrectable,
+    assessed_search,
+    perfect_search,
+)
 from hishells_tui.assess.sample import Bounds, Sample, choose_sample, closed_range
 from hishells_tui.catalog.query.engine import Engine
 from hishells_tui.catalog.query.filter import ShellFilter
-from hishells_tui.catalog.rows import Row
 from hishells_tui.cube.grid import within_range
 from hishells_tui.inputs import Range
 from hishells_tui.physics.rotation import CURVES
 from hishells_tui.quantities import rounded
-
-if TYPE_CHECKING:
-    from astropy.table import Table
 
 DAIGLE_2007 = "Daigle et al. (2007) found Q = 0.007 (+0.025, -0.003) in the Perseus arm, for radii below 40 pc."
 PREDICTED_SLOPE = ("Oey and Clarke (1997)", -3.0)  # of dN/dR
@@ -36,58 +40,7 @@ RANGE_UNITS = {"v_exp_kms": "km / s", "age_myr": "Myr", "least_age_myr": "Myr"} 
 FIGURES = ("low", "high", "raw", "corrected", "corrected_low", "corrected_high")
 
 
-@dataclass(frozen=True)
-class Census:
-    """The result of `population`."""
-
-    sample: Sample
-    rows: list[Row]  # a `quantity` and FIGURES: those by bin, then those of the whole sample
-    uncorrected_because: str | None
-    notes: list[str]  # which shells were counted, and how
-
-    def of(self, quantity: str) -> list[Row]:
-        return [row for row in self.rows if row["quantity"] == quantity]
-
-    @property
-    def title(self) -> str:
-        """Which shells were counted and where, in two lines."""
-        sample, height_pc = self.sample, self.sample.bounds.height_pc
-        shells = f"Shells of {_in_words(sample.radius_pc)} pc, at {_in_words(sample.distance_kpc)} kpc"
-        scores = _in_words(sample.score) if sample.score[1] < 1 else f"at least {sample.score[0]:g}"
-        chosen = f"with a score of {scores}{'' if sample.where.score else ' or accepted'}"
-        if sample.extent.is_disc:
-            return f"{shells}, {chosen},\nin a disc of {rounded(sample.extent.area_arcmin2, 3)} square arcmin"
-        layer = f" within {height_pc:g} pc of the plane" if height_pc else ""
-        curve = f"Rotation curve: {CURVES[sample.rotation_curve].reference}"
-        return f"{shells}, {chosen},\nin {sample.extent.total:.3g} kpc^3{layer}. {curve}"
-
-    @property
-    def comparisons(self) -> list[str]:
-        """The published figures to set beside these."""
-        slope = "{} predict a slope of {:g}.".format(*PREDICTED_SLOPE)
-        return [DAIGLE_2007, slope] if self.of("porosity") else [slope]
-
-    def as_table(self) -> "Table":
-        """Return the rows. Their ranges differ in unit, so a column gives it."""
-        import astropy.units as u
-        from astropy.table import Table
-
-        sample, table = self.sample, Table({"quantity": [row["quantity"] for row in self.rows]})
-        for name in FIGURES:
-            table[name] = np.ma.masked_invalid(np.array([row[name] for row in self.rows], float))
-        table.add_column([RANGE_UNITS.get(row["quantity"], "pc") for row in self.rows], index=3, name="range_unit")
-        table.meta.update(distance_kpc=sample.distance_kpc * u.kpc, radius_pc=sample.radius_pc * u.pc)
-        if sample.bounds.height_pc:
-            table.meta.update(height_pc=sample.bounds.height_pc * u.pc)
-        if sample.extent.is_disc:
-            table.meta.update(disc_arcmin2=sample.extent.area_arcmin2 * u.arcmin**2)
-        else:
-            table.meta.update(volume_kpc3=sample.extent.total * u.kpc**3, rotation_curve=sample.rotation_curve)
-        table.meta.update(score=sample.score, notes=self.notes)
-        return table
-
-
-def take_census(engine: Engine, where: ShellFilter, bounds: Bounds) -> Census:
+def take_census(engine: Engine, where: ShellFilter, bounds: Bounds) -> Table:
     """Count the filtered shells, and correct the counts if their runs are assessed.
 
     Parameters
@@ -98,23 +51,52 @@ def take_census(engine: Engine, where: ShellFilter, bounds: Bounds) -> Census:
         Which shells. Its limits on the sky and in velocity also bound the searched volume.
     bounds
         The distances, radii and heights that are counted.
+
+    Returns
+    -------
+    astropy.table.Table
+        A `quantity`, FIGURES and `range_unit`, as `Catalog.population` describes them.
     """
     sample, rng = choose_sample(engine, where, bounds), np.random.default_rng(0)
-    perfect, notes = Correction.of_perfect_search(sample), [*sample.notes]
+    perfect = perfect_search(sample)
     try:
-        correction = Correction.of(engine, sample, rng)
+        correction = assessed_search(engine, sample, rng)
     except Uncorrectable as error:
-        tally = Tally.of(sample, perfect.visible_pc)
-        notes += [*tally.notes, f"Not corrected. {error}"]
-        return Census(sample, tally.rows(perfect.best()), str(error), notes)
+        tally, notes = Tally(sample, perfect.visible_pc), [f"Not corrected. {error}"]
+        rows = tally.rows(perfect.best())
+    else:
+        tally, notes = Tally(sample, correction.visible_pc), _correction_notes(correction)
+        count = min(draws for least, draws in DRAWS.items() if len(sample.shells) >= least)
+        batch = min(count, max(1, BATCH // len(sample.shells)))
+        parts = [tally.figures(correction.drawn(rng, batch)) for _ in range(0, count, batch)]
+        drawn = {name: np.vstack([part[name] for part in parts]) for name in tally.edges}
+        rows = tally.rows(perfect.best(), correction.best(), drawn)
 
-    tally = Tally.of(sample, correction.visible_pc)
-    count = min(draws for least, draws in DRAWS.items() if len(sample.shells) >= least)
-    batch = min(count, max(1, BATCH // len(sample.shells)))
-    parts = [tally.figures(correction.drawn(rng, batch)) for _ in range(0, count, batch)]
-    drawn = {name: np.vstack([part[name] for part in parts]) for name in tally.edges}
-    notes += [*tally.notes, *_correction_notes(correction)]
-    return Census(sample, tally.rows(perfect.best(), correction.best(), drawn), None, notes)
+    census = Table(rows=rows, names=("quantity", *FIGURES, "range_unit"), masked=True, meta=_description(sample))
+    for name in FIGURES:
+        census[name].mask = np.isnan(census[name])
+    slope = "{} predict a slope of {:g}.".format(*PREDICTED_SLOPE)
+    census.meta["comparisons"] = [DAIGLE_2007, slope] if "porosity" in tally.edges else [slope]
+    census.meta["notes"] = [*sample.notes, *tally.notes, *notes]
+    return census
+
+
+def _description(sample: Sample) -> dict[str, Any]:
+    """Return which shells were counted and where: as numbers with units, and as a `title` of two lines."""
+    meta = {"distance_kpc": sample.distance_kpc * u.kpc, "radius_pc": sample.radius_pc * u.pc, "score": sample.score}
+    extent, layer = sample.extent, ""
+    if height_pc := sample.bounds.height_pc:
+        meta["height_pc"], layer = height_pc * u.pc, f" within {height_pc:g} pc of the plane"
+    if extent.is_disc:
+        meta["disc_arcmin2"] = extent.area_arcmin2 * u.arcmin**2
+        space = f"a disc of {rounded(extent.area_arcmin2, 3)} square arcmin"
+    else:
+        meta |= {"volume_kpc3": extent.total * u.kpc**3, "rotation_curve": sample.rotation_curve}
+        space = f"{extent.total:.3g} kpc^3{layer}. Rotation curve: {CURVES[sample.rotation_curve].reference}"
+    shells = f"Shells of {_in_words(sample.radius_pc)} pc, at {_in_words(sample.distance_kpc)} kpc"
+    scores = _in_words(sample.score) if sample.score[1] < 1 else f"at least {sample.score[0]:g}"
+    accepted = "" if sample.where.score else " or accepted"
+    return meta | {"title": f"{shells}, with a score of {scores}{accepted},\nin {space}"}
 
 
 def _in_words(ends: Range) -> str:
@@ -134,32 +116,37 @@ def _correction_notes(correction: Correction) -> list[str]:
     return notes
 
 
-@dataclass(frozen=True)
 class Tally:
-    """Works out every figure of a census, for any versions of its sample. A figure is [draw, bin]."""
+    """Works out every figure of a census, for any versions of its sample. A figure is [draw, bin].
 
-    sample: Sample
-    visible_pc: Range  # the radii that can be counted
-    dense_pc: Range  # those of them that are in the sample's range: the densities and the slope are of these
-    edges: dict[str, Array]  # of the bins of each quantity that is given. A figure of the whole sample has one bin
-    notes: list[str]  # on the densities and the slope
+    Attributes
+    ----------
+    visible_pc, dense_pc
+        The radii that can be counted, and those of them that are in the sample's range. The densities and the slope
+        are of the latter.
+    edges
+        Of the bins of each quantity that is given. There are no more bins than shells, and a total has one.
+    notes
+        On the densities and the slope.
+    """
 
-    @classmethod
-    def of(cls, sample: Sample, visible_pc: Range) -> "Tally":
-        """Choose the quantities and their bins. There are no more bins than shells."""
-        dense_pc = max(sample.radius_pc[0], visible_pc[0]), min(sample.radius_pc[1], visible_pc[1])
-        is_counted, edges = within_range(sample.shells["radius_pc"], sample.radius_pc), {}
+    def __init__(self, sample: Sample, visible_pc: Range) -> None:
+        self.sample, self.visible_pc, self.edges = sample, visible_pc, dict[str, Array]()
+        self.dense_pc = max(sample.radius_pc[0], visible_pc[0]), min(sample.radius_pc[1], visible_pc[1])
+        is_counted = within_range(sample.shells["radius_pc"], sample.radius_pc)
         for name, values in _binned_values(sample, np.ones(1)).items():
             if (known := values[is_counted & np.isfinite(values)]).size:
                 low, high = sample.radius_pc if name == "radius_pc" else closed_range(known)
-                edges[name] = np.geomspace(low, high, min(MOST_BINS, len(known)) + 1)
-        edges["shells"] = np.array(sample.radius_pc)
+                self.edges[name] = np.geomspace(low, high, min(MOST_BINS, len(known)) + 1)
+        self.edges["shells"] = np.array(sample.radius_pc)
+        self.notes = self._add_densities()
 
-        where, is_disc = sample.where, sample.extent.is_disc
+    def _add_densities(self) -> list[str]:
+        """Add the bins of those densities that can be given, and of the slope. Return the notes on them."""
+        sample, dense_pc, where, is_disc = self.sample, self.dense_pc, self.sample.where, self.sample.extent.is_disc
         space, totals = ("disc", ["covered_share"]) if is_disc else ("volume", ["shells_per_kpc3", "porosity"])
         if not (count := int(within_range(sample.shells["radius_pc"], dense_pc).sum())):
-            note = f"No density is given: next to none of the {space} can show such shells. Narrow --distance."
-            return cls(sample, visible_pc, dense_pc, edges, [note])
+            return [f"No density is given: next to none of the {space} can show such shells. Narrow --distance."]
         notes = [
             f"Densities and the slope weigh each shell by the part of the {space} in which it could be found. They "
             f"assume an even spread through it.{'' if is_disc or sample.bounds.height_pc else ' --height bounds it.'}"
@@ -169,11 +156,11 @@ class Tally:
         if is_disc and (where.l_deg or where.b_deg or where.near or where.v_lsr_kms):
             notes.append("The filter takes only a part of the disc, so the share that the shells cover is not given.")
         else:
-            edges["density_by_radius"] = np.geomspace(*dense_pc, min(MOST_BINS, count) + 1)
-            edges |= dict.fromkeys(totals, np.array(dense_pc))
+            self.edges["density_by_radius"] = np.geomspace(*dense_pc, min(MOST_BINS, count) + 1)
+            self.edges |= dict.fromkeys(totals, np.array(dense_pc))
         if count >= LEAST_FOR_SLOPE:
-            edges["slope"] = np.array(dense_pc)
-        return cls(sample, visible_pc, dense_pc, edges, notes)
+            self.edges["slope"] = np.array(dense_pc)
+        return notes
 
     def figures(self, draws: Draws) -> dict[str, Array]:
         """Return the figure of each quantity. A sum is never less than that of the shells that are known."""
@@ -188,7 +175,7 @@ class Tally:
         for name, edges in self.edges.items():
             if name == "slope":
                 weights = weighed * within_range(radius_pc, self.dense_pc)
-                steps_pc = _middles(np.geomspace(*self.dense_pc, SLOPE_STEPS + 1))
+                steps_pc = np.geomspace(*self.dense_pc, 2 * SLOPE_STEPS + 1)[1::2]  # their middles
                 figures[name] = size_slope(radius_pc, weights, *self.dense_pc, draws.space_for(steps_pc))[:, None]
                 continue
             if name in DENSITIES:
@@ -199,7 +186,7 @@ class Tally:
             figures[name] = np.maximum(*(_summed(values.get(name, radius_pc), weights, edges) for weights in sums))
         return figures
 
-    def rows(self, found: Draws, best: Draws | None = None, drawn: dict[str, Array] | None = None) -> list[Row]:
+    def rows(self, found: Draws, best: Draws | None = None, drawn: dict[str, Array] | None = None) -> list[tuple]:
         """Return the rows of the census, with any `best` estimate of the corrected figures and their `drawn` values."""
         raw, rows = self.figures(found), []
         corrected, rng = self.figures(best) if best else {}, np.random.default_rng(1)
@@ -210,9 +197,7 @@ class Tally:
                 low = np.nanpercentile(drawn[name], INTERVAL[0], 0)
                 high = np.nanpercentile(drawn[name] + more, INTERVAL[1], 0)
                 columns[3:] = estimate, np.minimum(low, estimate), np.maximum(high, estimate)
-            for numbers in np.transpose(columns).tolist():
-                figures = (None if np.isnan(number) else number for number in numbers)
-                rows.append({"quantity": name} | dict(zip(FIGURES, figures, strict=True)))
+            rows += [(name, *numbers, RANGE_UNITS.get(name, "pc")) for numbers in zip(*columns, strict=True)]
         return rows
 
     def _one_more(self, name: str, best: Draws) -> Array | float:
@@ -243,10 +228,6 @@ def _binned_values(sample: Sample, stretch: Array) -> dict[str, Array]:
         "age_myr": stretch * np.where(is_stalled, np.nan, shells["age_myr"]),
         "least_age_myr": stretch * np.where(is_stalled, shells["age_myr"], np.nan),
     }
-
-
-def _middles(edges: Array) -> Array:
-    return np.sqrt(edges[1:] * edges[:-1])
 
 
 def _summed(values: Array, weights: Array, edges: Array) -> Array:

@@ -5,7 +5,6 @@ injections are. An interval is the spread of a figure over the draws.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 from numpy.random import Generator
@@ -57,9 +56,7 @@ class Draws:
     scale: Array  # [draw, 1]: the part of `stretch` that all shells share, and with them the searched space
     extent: Extent
     visible_pc: Range  # the radii that can be counted, at a `scale` of 1
-    found_shares: (
-        Array  # [draw, knot]: the share of the space's shells that is found, at even steps in the log of those
-    )
+    found_shares: Array  # [draw, knot]: the share of the space's shells that is found, at even steps in log radius
 
     @property
     def space(self) -> Array:
@@ -77,54 +74,25 @@ class Draws:
         return self.space * shares * within_range(places, (0, last))
 
 
-@dataclass(frozen=True)
 class Correction:
-    """What the assessments of a sample's runs say of it."""
+    """What is known of the search that gave a sample.
 
-    sample: Sample
-    chances: Array  # [shell], of being real
-    radii_arcmin: Array  # [knot]: where the completeness is known, and not too low
-    completeness: Array  # [curve, knot]. The first curve is the best estimate
-    visible_pc: Range  # this and the next are as in `Draws`, for each curve
-    found_shares: Array
+    Parameters
+    ----------
+    sample
+        The shells.
+    chances
+        [shell]: of being real.
+    radii_arcmin
+        [knot]: where the completeness is known, and not too low.
+    completeness
+        [curve, knot]. The first curve is the best estimate.
+    """
 
-    @classmethod
-    def of(cls, engine: Engine, sample: Sample, rng: Generator) -> Self:
-        """Raise `Uncorrectable` unless the runs are assessed, and found enough injections of the sample's sizes."""
-        chances = _chances_of_being_real(engine, sample.shells, sample.score[0])
-        found = (sample.shells | {"chance": chances}).select(sample.shells["is_found"])
-        radii_arcmin, completeness = _completeness(rng, _injections(engine, sample, rng), found, sample)
-        counted_arcmin = found["radius_arcmin"][within_range(found["radius_pc"], sample.radius_pc)]
-        if 2 * within_range(counted_arcmin, (radii_arcmin[0], radii_arcmin[-1])).sum() < len(counted_arcmin):
-            raise Uncorrectable(
-                f"Completeness is known, and at least {LEAST_COMPLETENESS:.0%}, only at radii of "
-                f"{radii_arcmin[0]:.3g}' to {radii_arcmin[-1]:.3g}', and most shells are outside them. "
-                "Choose those with --radius, or give `assess` more --injections or another --radius."
-            )
-        shares = _found_shares(radii_arcmin, completeness, sample.extent)
-        return cls(sample, chances, radii_arcmin, completeness, *shares)
-
-    @classmethod
-    def of_perfect_search(cls, sample: Sample) -> Self:
-        """Take every shell for real, and none for missed, at the angular radii that a search usually covers."""
-        pixels_arcmin, found_arcmin = [run["pixel_arcmin"] for run in sample.runs], sample.shells["radius_arcmin"]
-        searched = np.append(np.outer(pixels_arcmin, USUAL_RADIUS_PX), found_arcmin)
-        radii_arcmin = np.clip([searched.min(), searched.max()], *(sample.where.radius_arcmin or (0, np.inf)))
-        radii_arcmin *= (0.999, 1.001)  # so that the two differ
-        every = np.ones(len(found_arcmin), bool)
-        shares = _found_shares(radii_arcmin, np.ones((1, 2)), sample.extent)
-        return cls(
-            replace(sample, shells=sample.shells | {"is_found": every}),
-            1.0 * every,
-            radii_arcmin,
-            np.ones((1, 2)),
-            *shares,
-        )
-
-    @property
-    def is_measured(self) -> Array:
-        """[shell]: whether the completeness is known at its angular radius."""
-        return within_range(self.sample.shells["radius_arcmin"], (self.radii_arcmin[0], self.radii_arcmin[-1]))
+    def __init__(self, sample: Sample, chances: Array, radii_arcmin: Array, completeness: Array) -> None:
+        self.sample, self.chances, self.radii_arcmin, self.completeness = sample, chances, radii_arcmin, completeness
+        self.is_measured = within_range(sample.shells["radius_arcmin"], (radii_arcmin[0], radii_arcmin[-1]))  # [shell]
+        self.visible_pc, self.found_shares = _found_shares(radii_arcmin, completeness, sample.extent)  # as in `Draws`
 
     def best(self) -> Draws:
         """Return the one version that is the best estimate."""
@@ -159,20 +127,43 @@ class Correction:
         return Draws(stretch, real, stands_for, on_side, is_weighed, scale, self.sample.extent, self.visible_pc, shares)
 
 
+def assessed_search(engine: Engine, sample: Sample, rng: Generator) -> Correction:
+    """Raise `Uncorrectable` unless the runs are assessed, and found enough injections of the sample's sizes."""
+    shells, chances = sample.shells, _chances_of_being_real(engine, sample.shells, sample.score[0])
+    found = (shells | {"chance": chances}).select(shells["is_found"])
+    radii_arcmin, completeness = _completeness(rng, _injections(engine, sample, rng), found, sample)
+    correction = Correction(sample, chances, radii_arcmin, completeness)
+    is_counted = shells["is_found"] & within_range(shells["radius_pc"], sample.radius_pc)
+    if 2 * correction.is_measured[is_counted].sum() < is_counted.sum():
+        raise Uncorrectable(
+            f"Completeness is known, and at least {LEAST_COMPLETENESS:.0%}, only at radii of "
+            f"{radii_arcmin[0]:.3g}' to {radii_arcmin[-1]:.3g}', and most shells are outside them. "
+            "Choose those with --radius, or give `assess` more --injections or another --radius."
+        )
+    return correction
+
+
+def perfect_search(sample: Sample) -> Correction:
+    """Take every shell for real, and none for missed, at the angular radii that a search usually covers."""
+    pixels_arcmin, found_arcmin = [run["pixel_arcmin"] for run in sample.runs], sample.shells["radius_arcmin"]
+    searched = np.append(np.outer(pixels_arcmin, USUAL_RADIUS_PX), found_arcmin)
+    radii_arcmin = np.clip([searched.min(), searched.max()], *(sample.where.radius_arcmin or (0, np.inf)))
+    radii_arcmin *= (0.999, 1.001)  # so that the two differ
+    all_found = replace(sample, shells=sample.shells | {"is_found": np.ones(len(found_arcmin), bool)})
+    return Correction(all_found, np.ones(len(found_arcmin)), radii_arcmin, np.ones((1, 2)))
+
+
 def _chances_of_being_real(engine: Engine, shells: Table, least_score: float) -> Array:
     """A verdict settles it. A run's expected false count is shared among its other shells by how far each is from 1."""
-    rows = engine.rows(
-        """
+    query = """
         WITH expected AS (
             SELECT run_id, arg_max(expected_false, min_score) AS expected, max(min_score) AS threshold
             FROM reliability WHERE min_score <= ? GROUP BY run_id
         )
         SELECT run_id, any_value(expected) / greatest(sum(1 - score), 1e-9) AS scale
         FROM expected JOIN candidates USING (run_id) WHERE score >= threshold GROUP BY run_id
-        """,
-        [least_score],
-    )
-    by_run = {row["run_id"]: row["scale"] for row in rows}
+    """
+    by_run = {row["run_id"]: row["scale"] for row in engine.rows(query, [least_score])}
     scales = np.array([by_run.get(run_id, 1) for run_id in shells["run_id"]])
     return np.where(shells["is_accepted"], 1, (1 - scales * (1 - np.nan_to_num(shells["score"]))).clip(0))
 

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -128,37 +127,24 @@ def expected_false(scores: Array, injected_scores: Array, thresholds: Array) -> 
 
 def completeness_rows(engine: Engine, run_ids: Sequence[str], least_score: float) -> list[Row]:
     """The share of injections that came back with that score, in all and by morphology, radius, speed and contrast."""
-    rows = engine.rows(
-        "SELECT *, coalesce(score >= ?, false) AS found FROM injections WHERE run_id IN ?", [least_score, run_ids]
-    )
-    found = np.array([row["found"] for row in rows], bool)
-
-    def share(by: str, low: float | None, high: float | None, chosen: np.ndarray) -> Row:
-        count, back = len(chosen), int(chosen.sum())
-        # The spread of the posterior under a flat prior, which stays honest at 0 and 100%.
-        error = np.sqrt((back + 1) * (count - back + 1) / (count + 3)) / (count + 2)
-        return {
-            "by": by,
-            "low": low,
-            "high": high,
-            "injected": count,
-            "completeness": back / count,
-            "error": float(error),
-        }
-
-    shares = [share("all", None, None, found)]
-    morphologies = np.array([row["morphology"] for row in rows])
-    shares += [share(name, None, None, found[morphologies == name]) for name in MORPHOLOGIES if name in morphologies]
+    query = "SELECT *, coalesce(score >= ?, false) AS found FROM injections WHERE run_id IN ?"
+    injections = engine.arrow(query, [least_score, run_ids])
+    found, morphologies = injections["found"].to_numpy(), injections["morphology"].to_numpy()
+    groups: list[tuple] = [("all", None, None, found)]  # each `by`, `low` and `high`, and which of them were found
+    groups += [(name, None, None, found[morphologies == name]) for name in MORPHOLOGIES]
     for name, spacing in (("radius_arcmin", np.geomspace), ("v_exp_kms", np.geomspace), ("contrast", np.linspace)):
-        values = np.array([row[name] for row in rows])
-        edges = spacing(values.min(), values.max(), BINS + 1)
+        values = injections[name].to_numpy()
+        edges = spacing(values.min(), values.max(), BINS + 1).tolist()
         bins = np.searchsorted(edges[1:-1], values)
-        shares += [
-            share(name, low, high, found[bins == i])
-            for i, (low, high) in enumerate(pairwise(edges.tolist()))
-            if i in bins
-        ]
-    return shares
+        groups += [(name, edges[n], edges[n + 1], found[bins == n]) for n in range(BINS)]
+    return [{"by": by, "low": low, "high": high} | _share(group) for by, low, high, group in groups if len(group)]
+
+
+def _share(found: Array) -> Row:
+    """Its error is the spread of the posterior under a flat prior, which stays honest at 0 and 100%."""
+    count, back = len(found), int(found.sum())
+    error = ((back + 1) * (count - back + 1) / (count + 3)) ** 0.5 / (count + 2)
+    return {"injected": count, "completeness": back / count, "error": error}
 
 
 def reliability_rows(engine: Engine, run_ids: Sequence[str]) -> list[Row]:

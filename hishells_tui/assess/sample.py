@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 
@@ -19,16 +19,14 @@ from hishells_tui.cube.grid import Coverage, Grid, enclosing_circle, within_rang
 from hishells_tui.cube.sky import separation_arcmin, within_longitudes
 from hishells_tui.detect.registry import METHODS
 from hishells_tui.errors import UserError
-from hishells_tui.inputs import ACCEPTING_VERDICTS, RENEW_ADVICE, STORED_RULE, Range
+from hishells_tui.inputs import ACCEPTING_VERDICTS, LIKELY_SCORE, RENEW_ADVICE, STORED_RULE, Range
 from hishells_tui.physics.distances import EDGES_KPC, kinematic_distances
 from hishells_tui.physics.rotation import CURVES, lsr_velocity_kms
 
-LEAST_SCORE = 0.5  # unless the filter has its own
 LEAST_SPAN = 1.5  # values that lie within this factor get a range that is this wide, so that it is never hair-thin
 
 SIGHT_LINES, STEPS = 48, 64  # along each side of a map, and along each of those lines
 LATTICE_DEG = 4  # which distances a shell can be given is worked out for directions this far apart
-KNOT_DEG = 1  # between directions this close, a velocity is interpolated to about 0.01 km/s
 PC_PER_ARCMIN_KPC = 1000 * math.radians(1 / 60)
 
 # Where there are two kinematic distances, `low_kpc` and `high_kpc` are those of the adopted side alone.
@@ -116,7 +114,7 @@ def choose_sample(engine: Engine, where: ShellFilter, bounds: Bounds) -> Sample:
     if where.near and isinstance(name := where.near[0], str):
         where = replace(where, near=(*place(engine, name)[:2], where.near[-1]))
     runs, curve = _runs(engine, where), curve_in_force(engine.folder)
-    score = (max(0, where.score[0]), where.score[1]) if where.score else (LEAST_SCORE, 1)
+    score = (max(0, where.score[0]), where.score[1]) if where.score else (LIKELY_SCORE, 1)
     given_kpc = {row["run_id"]: row["distance_kpc"] for row in engine.rows("FROM run_distances")}
     shells, left_out = _filtered_shells(engine, where, runs, score), []
     if not shells:
@@ -244,7 +242,8 @@ def searched_volume(
     areas_by_node: dict[complex, Array] = {}  # in arcmin², at each step
     for run, (coverage, earlier) in zip(runs, _with_neighbours(runs), strict=True):
         l_deg, b_deg, area_arcmin2 = _sight_lines(coverage)
-        v_kms = _velocities_kms(coverage.grid, middles, curve)
+        places = (part.astype(np.float32) for part in (l_deg[:, None], b_deg[:, None], middles))  # for speed
+        v_kms = lsr_velocity_kms(*places, curve=CURVES[curve])  # [sight line, distance]
         counted = _has_data(run, coverage.grid, v_kms) & _kept(where, l_deg[:, None], b_deg[:, None], v_kms)
         if height_pc is not None:
             counted &= 1000 * middles * abs(np.sin(np.radians(b_deg)))[:, None] <= height_pc
@@ -295,36 +294,11 @@ def _sight_lines(coverage: Coverage) -> tuple[Array, Array, Array]:
     A line that is off the sky, or outside the run's limits, has no area.
     """
     grid, (_, rows, columns) = coverage.grid, coverage.grid.shape
-    l_deg, b_deg = grid.to_galactic(*_even_sample(grid, SIGHT_LINES))
+    shares = (np.arange(SIGHT_LINES) + 0.5) / SIGHT_LINES
+    x, y = np.reshape(np.meshgrid(shares * columns - 0.5, shares * rows - 0.5), (2, -1))
+    l_deg, b_deg = grid.to_galactic(x, y)
     held = coverage.holds(l_deg, b_deg)
-    pixel_arcmin = _on_sight_lines(grid, grid.pixel_arcmin_at)[:, 0]
-    return l_deg, b_deg, np.where(held, pixel_arcmin**2 * rows * columns / max(1, held.sum()), 0)
-
-
-def _velocities_kms(grid: Grid, distances_kpc: Array, curve: str) -> Array:
-    """Return [sight line, distance]: the LSR velocity of circular rotation."""
-
-    def at_pixels(x: Array, y: Array) -> Array:
-        return lsr_velocity_kms(*grid.to_galactic(x[:, None], y[:, None]), distances_kpc, CURVES[curve])
-
-    return _on_sight_lines(grid, at_pixels)
-
-
-def _on_sight_lines(grid: Grid, smooth: Callable[[Array, Array], Array]) -> Array:
-    """Return [sight line, value] of a smooth function of x and y. On a small map it is interpolated between knots."""
-    knots = 2 + math.ceil(grid.pixel_arcmin * max(grid.shape[1:]) / 60 / KNOT_DEG)
-    if knots >= SIGHT_LINES or not np.isfinite(values := smooth(*_even_sample(grid, knots))).all():
-        return smooth(*_even_sample(grid, SIGHT_LINES)).reshape(SIGHT_LINES**2, -1)
-    shares = (1 - abs(np.linspace(0, knots - 1, SIGHT_LINES)[:, None] - np.arange(knots))).clip(0)  # [line, knot]
-    along_y = (shares @ values.reshape(knots, -1)).reshape(SIGHT_LINES, knots, -1)
-    return (shares @ along_y).reshape(SIGHT_LINES**2, -1)
-
-
-def _even_sample(grid: Grid, count: int) -> tuple[Array, Array]:
-    """Return x and y of so many places along each side, row by row, from the first sight line to the last."""
-    _, rows, columns = grid.shape
-    shares = np.linspace(0.5, SIGHT_LINES - 0.5, count) / SIGHT_LINES
-    return np.tile(shares * columns - 0.5, count), np.repeat(shares * rows - 0.5, count)
+    return l_deg, b_deg, np.where(held, grid.pixel_arcmin_at(x, y) ** 2 * rows * columns / max(1, held.sum()), 0)
 
 
 def _has_data(run: Row, grid: Grid, v_kms: Array) -> Array:
@@ -344,13 +318,10 @@ def _is_measurable(l_deg: Array, b_deg: Array, distance_kpc: Array, curve: str) 
 
 
 def _kept(where: ShellFilter, l_deg: Array, b_deg: Array, v_kms: Array) -> Array:
-    kept = np.ones(v_kms.shape, bool)
+    kept = within_range(b_deg, where.b_deg)
     if where.l_deg:
         kept &= within_longitudes(l_deg, *where.l_deg)
     if where.near:
         centre_l_deg, centre_b_deg, radius_arcmin = np.array(where.near, float)
         kept &= separation_arcmin(l_deg, b_deg, centre_l_deg, centre_b_deg) <= radius_arcmin
-    for values, limits in ((b_deg, where.b_deg), (v_kms, where.v_lsr_kms)):
-        if limits:
-            kept &= (limits[0] <= values) & (values <= limits[1])
-    return kept
+    return kept & within_range(v_kms, where.v_lsr_kms) if where.v_lsr_kms else kept

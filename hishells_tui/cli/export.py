@@ -1,7 +1,8 @@
 """The command that writes tables, cut-outs and figures, and the one that counts a population of shells."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -12,14 +13,18 @@ from hishells_tui.cli import options
 from hishells_tui.cli.options import FILE, FOLDER, OLD_FILE
 from hishells_tui.render.text import bar_lines, rounded
 
-if TYPE_CHECKING:
-    from hishells_tui.api.publishing import Census
-
 TITLES = {
     "radius_pc": "Radius (pc)",
     "v_exp_kms": "Expansion velocity (km/s)",
     "age_myr": "Age (Myr)",
     "least_age_myr": "Least age of the shells that show no expansion (Myr)",
+}
+TOTALS = {
+    "shells": "Shells",
+    "shells_per_kpc3": "Shells per kpc^3",
+    "porosity": "Porosity Q",
+    "covered_share": "Share of the disc",
+    "slope": "Slope of dN/dR",
 }
 
 
@@ -109,13 +114,14 @@ def population(format: str, catalog: Path, **flags: Any) -> None:
       hishells population --distance 2:5 --radius-pc 7:20 --height 100
       hishells population --run ngc6946.fits
     """
-    census = open_catalog(catalog).census(**flags)
+    census = open_catalog(catalog).population(**flags)
     if format == "table":
-        click.echo("\n".join([f"{census.title}.", *_plots(census), *_summary(census)]))
+        lines = _census_lines(options.plain_rows(census))
+        click.echo("\n".join([f"{census.meta['title']}.", *lines, "", *census.meta["comparisons"]]))
     else:
-        options.note(census.title.replace("\n", " ") + ".")
-        options.print_rows(census.rows, format)
-    options.note(*census.notes)
+        options.note(census.meta["title"].replace("\n", " ") + ".")
+        options.print_rows(census, format)
+    options.note(*census.meta["notes"])
 
 
 def _figures(row: Row) -> str:
@@ -123,29 +129,13 @@ def _figures(row: Row) -> str:
     return ("{raw:8.3g}" + corrected).format_map(row)
 
 
-def _plots(census: "Census") -> list[str]:
-    lines = []
+def _census_lines(rows: list[Row]) -> Iterator[str]:
+    """A bar chart of each distribution, and then the totals."""
     for quantity, title in TITLES.items():
-        if not (bins := census.of(quantity)):
-            continue
-        labels = [f"{rounded(row['low'], 3):>5} to {rounded(row['high'], 3):>5}" for row in bins]
-        counts = [row["raw"] for row in bins], [row["corrected"] or 0 for row in bins]
-        lines += ["", title, *bar_lines(labels, *counts, list(map(_figures, bins)), width=24)]
-    return lines
-
-
-def _summary(census: "Census") -> list[str]:
-    names = {
-        "shells": "Shells",
-        "shells_per_kpc3": "Shells per kpc^3",
-        "porosity": "Porosity Q",
-        "covered_share": "Share of the disc",
-        "slope": "Slope of dN/dR",
-    }
-    return [
-        "",
-        f"{'':16}{'found #':>9}" + ("" if census.uncorrected_because else "  corrected . (95% interval)"),
-        *(f"{name:17}{_figures(row)}" for quantity, name in names.items() for row in census.of(quantity)),
-        "",
-        *census.comparisons,
-    ]
+        if bins := [row for row in rows if row["quantity"] == quantity]:
+            labels = [f"{rounded(row['low'], 3):>5} to {rounded(row['high'], 3):>5}" for row in bins]
+            counts = [row["raw"] for row in bins], [row["corrected"] or 0 for row in bins]
+            yield from ("", title, *bar_lines(labels, *counts, list(map(_figures, bins)), width=24))
+    is_corrected = any(row["corrected"] is not None for row in rows)
+    yield from ("", f"{'':16}{'found #':>9}" + "  corrected . (95% interval)" * is_corrected)
+    yield from (f"{TOTALS[row['quantity']]:17}{_figures(row)}" for row in rows if row["quantity"] in TOTALS)

@@ -9,7 +9,6 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from astropy.visualization.wcsaxes import WCSAxes
-from astropy.wcs import WCS
 from matplotlib.patches import Polygon
 from matplotlib.transforms import Affine2D
 
@@ -123,12 +122,12 @@ class Panels:
 
         self._unit = unit = angle_unit(views.radius_arcmin)
         centre_px = np.divide(views.centre, cutout.pixel_arcmin) + (len(views.has_gas) - 1) / 2
-        step = cutout.pixel_arcmin * unit.per_arcmin
-        self._to_offsets = Affine2D().translate(*-centre_px).scale(-step, step)  # east and north
-        box = _crop(views.has_gas, centre_px, drawing.field_radii * views.radius_arcmin / cutout.pixel_arcmin)
-        self._field = SkyMap(views.has_gas, cutout.grid.projection, (0, 1), "", box=box)
-        self.wcs: WCS = self._field.wcs
-        self.aspect = self._field.aspect
+        reach_px = drawing.field_radii * views.radius_arcmin / cutout.pixel_arcmin
+        self._crop = rows, columns = _crop(views.has_gas, centre_px, reach_px)
+        corner_px, step = (columns.start, rows.start), cutout.pixel_arcmin * unit.per_arcmin
+        self._to_offsets = Affine2D().translate(*corner_px - centre_px).scale(-step, step)  # east and north
+        self._field = SkyMap(views.has_gas[self._crop], cutout.grid.projection.resampled(corner_px), (0, 1), "")
+        self.wcs, self.aspect = self._field.wcs, self._field.aspect
         self._brightness = r"$\Delta T_\mathrm{B}$ (K)" if views.is_subtracted else KELVIN
         east, north = (r"\alpha\,\cos\delta", r"\delta") if drawing.equatorial else (r"l\,\cos b", "b")
         self._east, self._north = rf"$\Delta {east}$", rf"$\Delta {north}$"
@@ -142,20 +141,16 @@ class Panels:
         v_kms : float, optional
             The middle of the LSR velocities that are averaged. By default, the shell's.
         """
-        views = self.views
+        views, half_kms = self.views, self.views.half_band_kms
         if v_kms is None:
             v_kms = views.v_lsr_kms
         else:
             require_within("v_kms", v_kms, round(views.v_limits_kms[0], 1), round(views.v_limits_kms[1], 1))
         values_k = views.map_k(v_kms)
-        sky = replace(
-            self._hi(values_k, v_kms, views.limits_k if v_kms == views.v_lsr_kms else views.limits_for(values_k)),
-            label=f"{self._brightness}, {band_text((v_kms - views.half_band_kms, v_kms + views.half_band_kms))}",
-            beam_arcmin=views.cutout.beam_arcmin,
-            contours=self._contours,
-            objects=self._objects,
-        )
-        self._draw(axes, sky)
+        sky = self._hi(values_k, v_kms, views.limits_k if v_kms == views.v_lsr_kms else views.limits_for(values_k))
+        label = f"{self._brightness}, {band_text((v_kms - half_kms, v_kms + half_kms))}"
+        sky = replace(sky, label=label, contours=self._contours, objects=self._objects)
+        self._draw(axes, replace(sky, beam_arcmin=views.cutout.beam_arcmin))
 
     def channels(self, axes: Iterable[Any]) -> None:
         """Draw maps at even steps from beyond one cap to beyond the other, with one colour bar.
@@ -183,11 +178,9 @@ class Panels:
     def spectrum(self, axes: Any) -> None:
         """Draw the mean spectra of the centre and of the surroundings. A band marks the expansion velocity."""
         views = self.views
-        band_kms = views.v_lsr_kms - views.v_exp_kms, views.v_lsr_kms + views.v_exp_kms
+        band_kms = (views.v_lsr_kms - views.v_exp_kms, views.v_lsr_kms + views.v_exp_kms) if views.is_fitted else None
         inner, outer = f"within {CORE_RADII:g}$\\,r$", "surroundings, {:g}–{:g}$\\,r$".format(*SURROUNDINGS_RADII)
-        paper.draw_spectrum(
-            axes, views.velocities_kms, views.centre_k, band_kms if views.is_fitted else None, label=inner
-        )
+        paper.draw_spectrum(axes, views.velocities_kms, views.centre_k, band_kms, label=inner)
         if views.is_surrounded:
             axes.step(views.velocities_kms, views.surroundings_k, "0.55", where="mid", lw=0.9, label=outer, zorder=1)
         axes.axvline(views.v_lsr_kms, color="black", linestyle=":", linewidth=0.7)
@@ -195,16 +188,10 @@ class Panels:
 
     def slice(self, axes: Any, bar: bool = True) -> None:
         """Draw the offset to the north against velocity, in a strip through the centre, and its colour `bar`."""
-        views, (bottom, top) = self.views, np.rint(self._field.edges[:, 1] + 0.5).astype(int)
-        slice_k = views.slice_k()[bottom:top]
-        south, north = self._to_offsets.transform(self._field.edges)[:, 1] / self._unit.per_arcmin
-        cut = paper.Slice(
-            slice_k,
-            views.v_limits_kms,
-            (south, north),
-            chosen_limits(self.drawing.limits_k, views.limits_for(slice_k)),
-            self._north,
-        )
+        views, slice_k = self.views, self.views.slice_k()[self._crop[0]]
+        south, north = self._to_offsets.transform([(0, -0.5), (0, len(slice_k) - 0.5)])[:, 1] / self._unit.per_arcmin
+        limits_k = chosen_limits(self.drawing.limits_k, views.limits_for(slice_k))
+        cut = paper.Slice(slice_k, views.v_limits_kms, (south, north), limits_k, self._north)
         paper.draw_slice(axes, cut, self._brightness * bar, views.radius_arcmin)
         wall = (views.slice_ring(WALL_POINTS) - (0, views.centre[1])) * (1, self._unit.per_arcmin)
         axes.add_artist(Polygon(wall, **WALL))
@@ -215,7 +202,7 @@ class Panels:
         unit = unit_text(seen.image.map_unit)
         label = literal(name[: paper.LONGEST_NAME]) + f" ({unit})" * bool(unit)
         outlines = self._walls(self.views.v_lsr_kms)
-        sky = replace(self._field, values=seen.map, limits=seen.limits(), label=label, outlines=outlines)
+        sky = replace(self._field, values=seen.map[self._crop], limits=seen.limits(), label=label, outlines=outlines)
         self._draw(axes, sky, cmap=IMAGE_COLOURS)
 
     def profile(self, axes: Any, name: str) -> None:
@@ -284,19 +271,15 @@ class Panels:
     @property
     def _contours(self) -> list[Contours]:
         drawn = [seen for seen in self._contoured if not seen.is_blank and seen.levels()]
-        return [Contours(seen.image.name, seen.map, seen.levels(), seen.image.map_unit) for seen in drawn]
+        return [Contours(seen.image.name, seen.map[self._crop], seen.levels(), seen.image.map_unit) for seen in drawn]
 
     def _walls(self, v_kms: float) -> list[Outline]:
         right, up = self.views.ring(v_kms, WALL_POINTS).T
         return [Outline(*self.views.cutout.to_galactic(right, up))] if right.size else []
 
     def _hi(self, values_k: np.ndarray, v_kms: float, limits_k: Range) -> SkyMap:
-        return replace(
-            self._field,
-            values=values_k,
-            limits=chosen_limits(self.drawing.limits_k, limits_k),
-            outlines=self._walls(v_kms),
-        )
+        limits_k = chosen_limits(self.drawing.limits_k, limits_k)
+        return replace(self._field, values=values_k[self._crop], limits=limits_k, outlines=self._walls(v_kms))
 
     def _draw(self, axes: Any, sky: SkyMap, **style: Any) -> Any:
         if isinstance(axes, WCSAxes):
@@ -316,11 +299,9 @@ def _cutout(gas: Cube | Cutout, shell: Row, drawing: Drawing) -> Cutout:
     return cut_out_finely(gas.brightness_k, gas.grid, shell, HALF_SIDE_RADII, True) if drawing.equatorial else gas
 
 
-def _crop(has_gas: np.ndarray, centre_px: np.ndarray, reach_px: float) -> tuple[Range, Range] | None:
-    """Return the edges in x and in y of the pixels with data that are within reach of the centre."""
-    x, y = pixels = np.array(has_gas.nonzero()[::-1])
-    is_near = (np.abs(pixels - centre_px[:, None]) <= reach_px).all(0)
-    if not is_near.any():
-        return None
-    x, y = x[is_near], y[is_near]
-    return (x.min() - 0.5, x.max() + 0.5), (y.min() - 0.5, y.max() + 0.5)
+def _crop(has_gas: np.ndarray, centre_px: np.ndarray, reach_px: float) -> tuple[slice, slice]:
+    """Return the rows and the columns of the pixels with data that are within reach of the centre, or else all."""
+    y, x = np.indices(has_gas.shape)
+    is_near = has_gas & (abs(x - centre_px[0]) <= reach_px) & (abs(y - centre_px[1]) <= reach_px)
+    y, x = (y[is_near], x[is_near]) if is_near.any() else (y, x)
+    return slice(y.min(), y.max() + 1), slice(x.min(), x.max() + 1)

@@ -28,7 +28,7 @@ from hishells_tui.render.canvas import BLANK_COLOUR, WALL_COLOUR
 from hishells_tui.render.field import Contours, Outline, Slice
 
 COLUMN_INCHES = 3.5  # of a journal
-PAGE_INCHES = (7.2, 9.4)  # two such columns, and the height of the text
+PAGE_INCHES = 7.2  # two such columns
 WIDTHS_INCHES = (3, 20)  # the least and the most that can be asked for
 LEAST_WIDE_INCHES = 6  # from this width up, panels stand side by side
 LEFT, TOP, RIGHT, BOTTOM = 0.62, 0.5, 0.2, 0.42  # a panel's margins, in inches. The top one holds a colour bar
@@ -97,20 +97,12 @@ class Page:
     def __init__(self, width_inches: float | None) -> None:
         self.width = checked_width(width_inches)
         self._figure = JournalFigure((self.width, 1))  # until it is finished, so its heights are in inches
-        self._filled = TEXT_MARGIN_INCHES / 2
+        self.filled = TEXT_MARGIN_INCHES / 2
 
     def axes(self, left: float, top: float, width: float, height: float, **keywords: Any) -> Any:
         """Add axes, `top` below what is filled."""
-        box = left / self.width, -(self._filled + top + height), width / self.width, height
+        box = left / self.width, -(self.filled + top + height), width / self.width, height
         return self._figure.add_axes(box, **keywords)
-
-    def advance(self, inches: float) -> None:
-        """Count so much more as filled."""
-        self._filled += inches
-
-    def column_width(self, cells: int) -> float:
-        """Several cells stand in two columns on a wide page."""
-        return self.width / 2 if cells > 1 and self.width >= LEAST_WIDE_INCHES else self.width
 
     def add(self, cells: Sequence[Cell], width: float) -> None:
         """Draw cells of this width in rows. A short row is centred."""
@@ -120,7 +112,7 @@ class Page:
             height = max(cell.height for cell in row)
             for column, cell in enumerate(row):
                 cell.draw((column + (columns - len(row)) / 2) * width, height)
-            self.advance(height)
+            self.filled += height
 
     def map_cell(self, width: float, panel: Draw, aspect: float, top: float = TOP, **keywords: Any) -> Cell:
         """A map whose height is `aspect` times its width. The keywords are for its axes."""
@@ -167,15 +159,15 @@ class Page:
                 room_points = 72 * (self.width - 2 * TEXT_MARGIN_INCHES) - _width_points(part, points)
         left, side = (self.width / 2, "center") if is_centred else (TEXT_MARGIN_INCHES, "left")
         for line in lines:
-            self._figure.text(left / self.width, -(self._filled + points / 72), line, size=points, ha=side)
-            self.advance(1.35 * points / 72)
+            self._figure.text(left / self.width, -(self.filled + points / 72), line, size=points, ha=side)
+            self.filled += 1.35 * points / 72
 
     def write_caption(self, sentences: Iterable[str]) -> None:
         """Add a paragraph of mathtext in small type. It is broken at spaces, so its maths must hold none."""
         self.write(" ".join(sentences).split(" "), points=CAPTION_POINTS, is_centred=False)
 
     def finished(self) -> Figure:
-        height = self._filled + TEXT_MARGIN_INCHES / 2
+        height = self.filled + TEXT_MARGIN_INCHES / 2
         self._figure.set_figheight(height)
         for axes in self._figure.axes:
             left, bottom, width, tall = axes.get_position(original=True).bounds
@@ -192,7 +184,7 @@ def _width_points(text: str, points: float) -> float:
 
 def checked_width(inches: float | None) -> float:
     """Return the width that a user gave for a figure, or else that of a page."""
-    require_within("width", inches := PAGE_INCHES[0] if inches is None else inches, *WIDTHS_INCHES)
+    require_within("width", inches := PAGE_INCHES if inches is None else inches, *WIDTHS_INCHES)
     return inches
 
 
@@ -242,9 +234,8 @@ def inner_ticks(start: float, end: float) -> list[float]:
 
 def label_plainly(axes: Any, low: float, high: float) -> None:
     """Put a few round numbers on a logarithmic axis, written out: 20 and 1000, not 2×10¹ and 1e+03."""
-    locator = (
-        MaxNLocator(4, steps=[1, 2, 5]) if high < 5 * low else LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,))
-    )
+    multiples = (1, 2, 5) if high < 100 * low else (1,)
+    locator = MaxNLocator(4, steps=[1, 2, 5]) if high < 5 * low else LogLocator(subs=multiples)
     ticks = [tick for tick in locator.tick_values(low, high) if low <= tick <= high]
     axes.set_xticks(ticks, [np.format_float_positional(tick, 6, fractional=False, trim="-") for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
@@ -264,35 +255,22 @@ class SkyMap:
     contours: Sequence[Contours] = ()  # at most as many as CONTOUR_COLOURS
     objects: Sequence[tuple[str, float, float]] = ()  # a name, l_deg and b_deg. Those with a name get a number
     power: float = 1.0  # the colour follows this power of a value's share of the limits
-    box: tuple[Range, Range] | None = None  # the edges in x and in y of what is shown. By default, of all the pixels
 
     @property
     def wcs(self) -> WCS:
         return WCS(self.projection.cards())
 
     @property
-    def edges(self) -> np.ndarray:
-        """[(lower left, upper right), (x, y)] of what is shown, in pixels."""
-        return np.transpose(self.box or [(-0.5, length - 0.5) for length in self.values.shape[::-1]])
+    def pixel_arcmin(self) -> np.ndarray:
+        """The width and the height, on the sky, of the pixel in its middle. They are NaN if it is off the sky."""
+        rows, columns = self.values.shape
+        return np.array(self.projection.pixel_sides_arcmin((columns - 1) / 2, (rows - 1) / 2))
 
     @property
     def aspect(self) -> float:
         """Its height over its width."""
-        width, height = np.ptp(self.edges, axis=0)
-        return float(height / width) * self.pixel_aspect
-
-    @property
-    def pixel_aspect(self) -> float:
-        """The height over the width, on the sky, of the pixel in its middle."""
-        width, height = self.projection.pixel_sides_arcmin(*self.edges.mean(axis=0))
-        return round(float(height / width), 4) if width > 0 else 1.0
-
-    def has_blanks(self, values: np.ndarray) -> bool:
-        """Whether values over its field have blanks in what is shown."""
-        if not self.box:
-            return bool(np.isnan(values).any())
-        (left, bottom), (right, top) = np.rint(self.edges + 0.5).astype(int)
-        return bool(np.isnan(values[bottom:top, left:right]).any())
+        (rows, columns), (width, height) = self.values.shape, self.pixel_arcmin
+        return rows / columns * (round(float(height / width), 4) if width > 0 else 1)
 
     def captions(self) -> list[str]:
         """Say in mathtext what the numbered objects are, and each set of contours with its levels."""
@@ -302,7 +280,7 @@ class SkyMap:
         for (name, values, levels, unit), colour in zip(self.contours, CONTOUR_COLOURS, strict=False):
             kind = f"Contours, {colour}" if len(self.contours) > 1 else "Contours"
             at = f"{', '.join(rounded(level, 4).replace('-', '−') for level in levels)} {unit_text(unit)}".strip()
-            edge = "; dotted where its data end" * self.has_blanks(values)
+            edge = "; dotted where its data end" * bool(np.isnan(values).any())
             captions.append(f"{kind}: {literal(name)} at {at}{edge}.")
         return captions
 
@@ -332,10 +310,9 @@ def draw_sky(axes: Any, sky: SkyMap, to_data: Affine2D = AS_PIXELS, **image_styl
     """
     rows, columns = sky.values.shape
     extent = to_data.transform([(-0.5, -0.5), (columns - 0.5, rows - 0.5)]).T.ravel()
-    style = {"cmap": GAS, "interpolation": "nearest", "aspect": sky.pixel_aspect} | image_style
+    style = {"cmap": GAS, "interpolation": "nearest", "aspect": sky.aspect * columns / rows} | image_style
     shown = axes.imshow(sky.values, norm=PowerNorm(sky.power, *sky.limits), extent=extent, origin="lower", **style)
-    x_limits, y_limits = to_data.transform(sky.edges).T
-    axes.set(xlim=x_limits, ylim=y_limits, autoscale_on=False)
+    axes.set(xlim=extent[:2], ylim=extent[2:], autoscale_on=False)
 
     def on_axes(l_deg: Any, b_deg: Any) -> np.ndarray:
         return to_data.transform(np.column_stack(sky.projection.to_pixel(l_deg, b_deg)))
@@ -344,7 +321,7 @@ def draw_sky(axes: Any, sky: SkyMap, to_data: Affine2D = AS_PIXELS, **image_styl
     for contours, colour in zip(sky.contours, CONTOUR_COLOURS.values(), strict=False):
         ink = {"extent": extent, "origin": "lower", "colors": colour, "linewidths": 0.6, "zorder": 1}
         axes.contour(contours.values, contours.levels, **ink)
-        if sky.has_blanks(contours.values):
+        if np.isnan(contours.values).any():
             axes.contour(np.isfinite(contours.values), [0.5], linestyles="dotted", **ink)
     for l_deg, b_deg, colour, is_dashed in sky.outlines:
         ink = WALL | {"edgecolor": colour} | ({} if is_dashed else {"linestyle": "solid"})
@@ -366,12 +343,11 @@ def draw_sky(axes: Any, sky: SkyMap, to_data: Affine2D = AS_PIXELS, **image_styl
 
 def _draw_beam(axes: Any, sky: SkyMap, beam_arcmin: float, to_data: Affine2D) -> None:
     """In the lower left corner."""
-    pixel_arcmin = np.array(sky.projection.pixel_sides_arcmin(*sky.edges.mean(axis=0)))  # in x and in y
-    side_arcmin = (np.ptp(sky.edges, axis=0) * pixel_arcmin).min()
+    side_arcmin = (sky.pixel_arcmin * sky.values.shape[::-1]).min()
     if beam_arcmin < LARGEST_BEAM * side_arcmin:
         ink: Any = {"facecolor": "white", "edgecolor": "black", "linewidth": 0.5, "zorder": 3}
-        centre = sky.edges[0] + (0.04 * side_arcmin + beam_arcmin / 2) / pixel_arcmin
-        axes.add_patch(Ellipse(centre, *beam_arcmin / pixel_arcmin, transform=to_data + axes.transData, **ink))
+        centre = (0.04 * side_arcmin + beam_arcmin / 2) / sky.pixel_arcmin - 0.5
+        axes.add_patch(Ellipse(centre, *beam_arcmin / sky.pixel_arcmin, transform=to_data + axes.transData, **ink))
 
 
 def _label_sky(axes: WCSAxes, projection: Projection) -> None:
@@ -394,6 +370,9 @@ def _label_sky(axes: WCSAxes, projection: Projection) -> None:
         coordinate.set_axislabel(name if inches > LONG_NAME_INCHES else symbol, minpad=0.7)
 
 
+Spectrum = tuple[np.ndarray, np.ndarray, Range | None]  # the arguments of `draw_spectrum`
+
+
 def draw_spectrum(axes: Any, v_kms: np.ndarray, kelvin: np.ndarray, band_kms: Range | None, **style: Any) -> None:
     """Draw [channel] as steps, over a shaded band of velocities. `style` is for the line."""
     axes.step(v_kms, kelvin, "k", where="mid", linewidth=0.9, **style)
@@ -414,22 +393,15 @@ def draw_slice(axes: Any, cut: Slice, bar: str = KELVIN, radius_arcmin: float | 
 
 
 @mpl.rc_context(STYLE)
-def sky_figure(
-    sky: SkyMap,
-    title: str = "",
-    width_inches: float = COLUMN_INCHES,
-    spectrum: tuple[np.ndarray, np.ndarray, Range | None] | None = None,
-    cut: Slice | None = None,
-) -> Figure:
-    """Draw a map as a figure, under a line of plain text. A `spectrum` holds the arguments of `draw_spectrum`."""
-    page, plots = Page(width_inches), dict[str, Draw]()
+def sky_figure(sky: SkyMap, title: str = "", spectrum: Spectrum | None = None, cut: Slice | None = None) -> Figure:
+    """Draw a map as a figure one column wide, under a line of plain text."""
+    page, plots = Page(COLUMN_INCHES), dict[str, Draw]()
     page.write(map(literal, title.split()))
     if spectrum:
         plots["spectrum"] = lambda axes: draw_spectrum(axes, *spectrum)
     if cut:
         plots["slice"] = partial(draw_slice, cut=cut)
-    width = page.column_width(1 + bool(plots))
-    cells = [page.map_cell(width, partial(draw_sky, sky=sky), sky.aspect, projection=sky.wcs, label="map")]
-    page.add([*cells, page.velocity_cell(width, plots, has_bar=bool(cut))] if plots else cells, width)
+    cells = [page.map_cell(page.width, partial(draw_sky, sky=sky), sky.aspect, projection=sky.wcs, label="map")]
+    page.add([*cells, page.velocity_cell(page.width, plots, has_bar=bool(cut))] if plots else cells, page.width)
     page.write_caption(sky.captions())
     return page.finished()

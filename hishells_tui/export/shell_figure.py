@@ -31,10 +31,9 @@ def shell_figure(panels: Panels, names: Sequence[str], width_inches: float | Non
     page, shell, views = Page(width_inches), panels.shell, panels.views
     page.write(_title(shell), ", ", points=10)
     page.write(_measurements(shell) if views.is_fitted else _no_detection(shell), ",  ", points=8)
-    count = len(
-        {"plots" if name in paper.PLOT_SHAPES else name for name in names}
-    )  # the spectrum and the slice share a cell
-    width = page.column_width(count + (len(panels.images) - 1 if "images" in names else 0))
+    cells = len({"plots" if name in paper.PLOT_SHAPES else name for name in names})  # the spectrum and slice share one
+    cells += len(panels.images) - 1 if "images" in names else 0
+    width = page.width / 2 if cells > 1 and page.width >= paper.LEAST_WIDE_INCHES else page.width
     for is_channels, neighbours in groupby(names, lambda name: name == "channels"):
         if is_channels:
             _draw_channels(page, panels, is_alone=len(names) == 1)
@@ -91,7 +90,7 @@ def _draw_channels(page: Page, panels: Panels, is_alone: bool) -> None:
         return page.axes(left + column * side, GAP + row * tall, side, tall, label=label)
 
     panels.channels([[tile(row, column) for column in range(columns)] for row in range(rows)])
-    page.advance(GAP + rows * tall + BOTTOM)
+    page.filled += GAP + rows * tall + BOTTOM
 
 
 # The words above and below

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import cycle, groupby, pairwise
+from itertools import cycle, pairwise
 from typing import Any
 
 import matplotlib as mpl
@@ -17,10 +17,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from hishells_tui.arrays import Table
 from hishells_tui.catalog.query.engine import Engine
 from hishells_tui.catalog.query.filter import ShellFilter
 from hishells_tui.catalog.query.runs import located
-from hishells_tui.catalog.query.shells import page as page_of_shells
+from hishells_tui.catalog.query.shells import shells_query
 from hishells_tui.catalog.rows import Row
 from hishells_tui.cube.grid import Coverage, within, within_range
 from hishells_tui.cube.reader import cube_of
@@ -46,6 +47,8 @@ MARKED = {"linestyle": "", "markersize": 4, "fillstyle": "none", "mew": 0.6, "pa
 LIST_COLOURS = ("white", "#ff80e0", "#ffe040", "#60e0ff", "#80ff80")
 COLOURS = ("black", "#d55e00", "#0072b2", "#00a060")
 VELOCITIES = ListedColormap(mpl.colormaps["turbo"](np.linspace(0.15, 0.9, 256)))  # its dark ends are lost on gas
+SEARCHED = ListedColormap([paper.BLANK_COLOUR])
+DASHES = np.array([3.3, 1.4])  # in points, of a shell that is not accepted
 MOST_ASPECT, MOST_STRIPS = 5, 4  # a survey that is longer for its height is drawn in strips
 PIXELS_PER_INCH = 120  # of the gas
 # A cylinder shears shells at high latitudes, so a field there that is small enough is drawn about its centre.
@@ -72,11 +75,13 @@ def survey_map(
     width: float | None = None,
 ) -> Figure:
     """Draw the gas of these runs, the filtered shells at their true sizes, and the objects of the filter's lists."""
-    page = Page(width)
-    shells = page_of_shells(engine, where, limit, columns=SHELL_COLUMNS)
-    runs, rings = [run for run in runs if run["l_min_deg"] is not None], _shell_outlines(shells)
+    page, table = Page(width), engine.arrow(*shells_query(engine, where, limit, columns=SHELL_COLUMNS))
+    shells = Table({name: table[name].to_numpy() for name in SHELL_COLUMNS})
     if not (runs or shells):
         raise UserError("The catalog has no run and no shell, so there is no map. `hishells run CUBE` makes some.")
+    runs, rings = [run for run in runs if _reaches(run, where)], _shell_outlines(shells)
+    if not (runs or shells):
+        raise UserError("The map would be blank: no cube was searched there. `hishells runs` lists their l, b and v.")
     l_deg, b_deg = np.hstack([np.reshape(rings, (2, -1)), *map(_places_in, runs)])
     sky, strips = _frame(*_clipped(l_deg, b_deg, where), equatorial, page.width - LEFT - RIGHT)
     column, is_searched = _gas(engine, runs, sky, where.v_lsr_kms, caution)
@@ -85,32 +90,46 @@ def survey_map(
     x, y = sky.projection.to_pixel(*rings)
     if period := sky.projection.columns_round_sky:
         x = np.unwrap(x, period=period)  # so that no ellipse is drawn across the map
-    v_kms = np.array([shell["v_lsr_kms"] for shell in shells])
+    v_kms, is_accepted = shells["v_lsr_kms"], np.isin(shells["verdict"], ACCEPTING_VERDICTS)
     by_velocity: Any = {"cmap": VELOCITIES, "norm": Normalize(min(v_kms, default=0) - 1, max(v_kms, default=0) + 1)}
-    styles = ["solid" if shell["verdict"] in ACCEPTING_VERDICTS else "dashed" for shell in shells]
     objects = _objects(engine, where, sky)
 
-    def draw_strip(axes: Any, columns: Range) -> None:
-        axes.imshow(np.where(is_searched, 1, np.nan), ListedColormap([paper.BLANK_COLOUR]), origin="lower")
-        paper.draw_sky(axes, replace(sky, box=(columns, tuple(sky.edges[:, 1]))), cmap=GAS.with_extremes(bad="none"))
+    def draw_strip(axes: Any, part: SkyMap, first: int, last: int) -> None:
+        axes.imshow(np.where(is_searched[:, first:last], 1, np.nan), SEARCHED, origin="lower")
+        paper.draw_sky(axes, part, cmap=GAS.with_extremes(bad="none"))
         for x_px, y_px, style in objects:
-            axes.plot(x_px, y_px, **style)
-        ellipses: Any = np.stack([x, y], -1)
-        style = {"linewidths": 0.9, "linestyles": styles or "solid", "zorder": 3, "path_effects": paper.DARK_HALO}
-        axes.add_collection(LineCollection(ellipses, array=v_kms, **style, **by_velocity), autolim=False)
+            axes.plot(x_px - first, y_px, **style)
+        in_strip = (x >= first - 0.5).any(1) & (x <= last - 0.5).any(1)
+        for chosen, dashes in ((in_strip & ~is_accepted, DASHES), (in_strip & is_accepted, None)):
+            ellipses: Any = np.stack([x[chosen] - first, y[chosen]], -1)
+            # As an effect on each path, the dark halo would take several times as long.
+            for points, ink in ((1.6, {"colors": "black"}), (0.9, {"array": v_kms[chosen], **by_velocity})):
+                style = "solid" if dashes is None else (0, dashes / points)
+                axes.add_collection(LineCollection(ellipses, lw=points, linestyles=style, zorder=3, **ink), False)
 
     has_gas = np.isfinite(column).any()
     bars = {r"$N_\mathrm{HI}$ ($10^{20}$ cm$^{-2}$)": ScalarMappable(Normalize(*sky.limits), GAS)} if has_gas else {}
     _draw_bars(page, bars | ({paper.V_LSR: ScalarMappable(**by_velocity)} if shells else {}))
-    strip = partial(page.map_cell, page.width, aspect=strips * sky.aspect, top=GAP, projection=sky.wcs, label="map")
-    ends = np.linspace(-0.5, column.shape[1] - 0.5, strips + 1)
-    page.add([strip(partial(draw_strip, columns=columns)) for columns in pairwise(ends)], page.width)
-    _draw_key(page, set(styles), [style for *_, style in objects])
+    for first, last in pairwise(np.linspace(0, column.shape[1], strips + 1).round().astype(int).tolist()):
+        part = replace(sky, values=column[:, first:last], projection=sky.projection.resampled((first, 0)))
+        draw = partial(draw_strip, part=part, first=first, last=last)
+        page.add([page.map_cell(page.width, draw, part.aspect, GAP, projection=part.wcs, label="map")], page.width)
+    _draw_key(page, is_accepted, [style for *_, style in objects])
     if has_gas:
         band_kms = min(run["v_min_kms"] for run in runs), max(run["v_max_kms"] for run in runs)
         low, high = np.clip(where.v_lsr_kms or band_kms, *band_kms)
         page.write_caption([f"The searched gas is summed from {paper.band_text((low, high))}, as if optically thin."])
     return page.finished()
+
+
+def _reaches(run: Row, where: ShellFilter) -> bool:
+    """Whether a run's ranges of l, b and v overlap the filter's."""
+    if run["l_min_deg"] is None:
+        return False
+    own, chosen = (run["l_min_deg"], run["l_max_deg"]), where.l_deg or (0, 360)
+    ranges = (where.b_deg, run["b_min_deg"], run["b_max_deg"]), (where.v_lsr_kms, run["v_min_kms"], run["v_max_kms"])
+    is_apart = any(ends and (ends[1] < low or ends[0] > high) for ends, low, high in ranges)
+    return not is_apart and bool(within_longitudes(own[0], *chosen) or within_longitudes(chosen[0], *own))
 
 
 def _is_searched(run: Row, l_deg: np.ndarray, b_deg: np.ndarray) -> np.ndarray:
@@ -192,7 +211,7 @@ def _column_at(run: Row, l_deg: np.ndarray, b_deg: np.ndarray, pixel_arcmin: flo
     widths_kms = np.diff(grid.velocity(np.arange(channels + 1) - 0.5).clip(*band_kms or (-np.inf, np.inf)))
     widths_kms[np.isin(range(channels), json.loads(run["blank_channels"] or "[]"))] = 0  # which may hold artefacts
     if not (used := np.flatnonzero(widths_kms)).size:
-        return np.nan
+        raise UserError(f"{cube.name} has only blank channels at those velocities.")
     band, (x, y) = slice(used[0], used[-1] + 1), grid.to_pixel(l_deg, b_deg)
     size = max(1, round(pixel_arcmin / grid.pixel_arcmin))
     height = max(1, MOST_VOXELS // (len(widths_kms[band]) * columns))
@@ -204,30 +223,25 @@ def _column_at(run: Row, l_deg: np.ndarray, b_deg: np.ndarray, pixel_arcmin: flo
     return COLUMN_PER_K_KMS * sample(k_kms, k_kms.shape, np.zeros(1), y, x, 1, size)[0]
 
 
-def _shell_outlines(shells: Sequence[Row]) -> Pair:
+def _shell_outlines(shells: Table) -> Pair:
     """[shell, point]: the longitudes and the latitudes of the fitted ellipses."""
-
-    def column(name: str, default: float = 0) -> np.ndarray:
-        return np.array([shell[name] or default for shell in shells], float)[:, None]
-
-    turns, angle = np.linspace(0, 2 * np.pi, OUTLINE_POINTS), np.radians(column("angle_deg"))
-    stretch = column("axis_ratio", 1) ** -0.5
-    major, minor = column("radius_arcmin") * stretch * np.cos(turns), column("radius_arcmin") / stretch * np.sin(turns)
+    turns, angle = np.linspace(0, 2 * np.pi, OUTLINE_POINTS)[:, None], np.radians(np.nan_to_num(shells["angle_deg"]))
+    stretch = np.nan_to_num(shells["axis_ratio"], nan=1) ** -0.5
+    major, minor = shells["radius_arcmin"] * stretch * np.cos(turns), shells["radius_arcmin"] / stretch * np.sin(turns)
     east, north = major * np.sin(angle) + minor * np.cos(angle), major * np.cos(angle) - minor * np.sin(angle)
-    return offset(column("l_deg"), column("b_deg"), east, north)
+    return offset(shells["l_deg"][:, None], shells["b_deg"][:, None], east.T, north.T)
 
 
 def _objects(engine: Engine, where: ShellFilter, sky: SkyMap) -> list[tuple[np.ndarray, np.ndarray, dict[str, Any]]]:
     """Return the pixels, x and y, of each list's objects on a map, and the style in which they are plotted."""
     condition, parameters = where.object_condition()
-    query = f"SELECT list, kind, l_deg, b_deg FROM reference_objects WHERE {condition} ORDER BY list"
+    query = f"SELECT list, kind, list(l_deg) AS l, list(b_deg) AS b FROM reference_objects WHERE {condition}"
     objects, colours = [], cycle(LIST_COLOURS)
-    for name, rows in groupby(engine.rows(query, parameters), lambda row: row["list"]):
-        kinds, l_deg, b_deg = zip(*((row["kind"], row["l_deg"], row["b_deg"]) for row in rows), strict=True)
-        x, y = sky.projection.to_pixel(l_deg, b_deg)
+    for row in engine.rows(f"{query} GROUP BY ALL ORDER BY list", parameters):
+        x, y = sky.projection.to_pixel(row["l"], row["b"])
         if (on_map := within(sky.values.shape, y, x)).any():
-            label = paper.literal(name[: paper.LONGEST_NAME])
-            style = MARKED | {"marker": MARKERS[kinds[0]], "color": next(colours), "label": label}
+            label = paper.literal(row["list"][: paper.LONGEST_NAME])
+            style = MARKED | {"marker": MARKERS[row["kind"]], "color": next(colours), "label": label}
             objects.append((x[on_map], y[on_map], style))
     return objects
 
@@ -238,19 +252,20 @@ def _draw_bars(page: Page, bars: Mapping[str, ScalarMappable]) -> None:
     for number, (label, colours) in enumerate(bars.items()):
         box = LEFT + number * room, TOP - GAP - paper.BAR_INCHES, room - RIGHT, paper.BAR_INCHES
         paper.fill_bar(page.axes(*box, label=label), colours, label, "top", room)
-    page.advance(TOP - GAP)
+    page.filled += TOP - GAP
 
 
-def _draw_key(page: Page, outlines: set[Any], lists: Sequence[Mapping[str, Any]]) -> None:
-    kinds = {"solid": "accepted shells", "dashed": "other candidates" if "solid" in outlines else "candidates"}
-    handles = [Line2D([], [], color="0.3", lw=0.9, ls=style, label=kinds[style]) for style in sorted(outlines)[::-1]]
+def _draw_key(page: Page, is_accepted: np.ndarray, lists: Sequence[Mapping[str, Any]]) -> None:
+    kinds = [("solid", "accepted shells")] * bool(is_accepted.any())
+    kinds += [("dashed", "other candidates" if kinds else "candidates")] * (not is_accepted.all())
+    handles = [Line2D([], [], color="0.3", lw=0.9, ls=style, label=label) for style, label in kinds]
     handles += [Line2D([], [], **style) for style in lists]
     columns = int(page.width / KEY_INCHES[0])
     if height := KEY_INCHES[1] * math.ceil(len(handles) / columns):
         axes = page.axes(0, 0, page.width, height, label="key")
         axes.legend(handles=handles, loc="center", ncols=columns, frameon=False, fontsize=8, labelspacing=0.3)
         axes.set_axis_off()
-        page.advance(height + GAP)
+        page.filled += height + GAP
 
 
 @mpl.rc_context(STYLE)
@@ -295,65 +310,54 @@ def _within_one(share: np.ndarray, error: np.ndarray) -> list[np.ndarray]:
 
 
 @mpl.rc_context(STYLE)
-def census_figure(rows: Sequence[Row], title: str, predicted: tuple[str, float]) -> Figure:
-    """Draw the rows of a census, and the slope of dN/dR that some authors have `predicted`."""
-    by_quantity: dict[str, list[Row]] = {}
-    for row in rows:
-        by_quantity.setdefault(row["quantity"], []).append(row)
+def census_figure(census: Any, predicted: tuple[str, float]) -> Figure:
+    """Draw the table of `Catalog.population`, and the slope of dN/dR that some authors have `predicted`."""
+    by_quantity = {bins["quantity"][0]: bins.filled(np.nan) for bins in census.group_by("quantity").groups}
     counted = [quantity for quantity in CENSUS_LABELS if quantity in by_quantity]
     mosaic = [[quantity] for quantity in counted] if len(counted) < 4 else [counted[:2], counted[2:]]
     if "density_by_radius" in by_quantity:
         mosaic = [["density"] * len(line) + line for line in mosaic]
-    figure = paper.JournalFigure((paper.PAGE_INCHES[0], 4.4), layout="constrained")
-    figure.suptitle(title.replace("^3", "$^3$"), fontsize=9)
+    figure = paper.JournalFigure((paper.PAGE_INCHES, 4.4), layout="constrained")
+    figure.suptitle(census.meta["title"].replace("^3", "$^3$"), fontsize=9)
     panels = figure.subplot_mosaic(mosaic)  # type: ignore[arg-type]
 
     for quantity in counted:
-        axes, (edges, raw, *corrected) = panels[quantity], _bins(by_quantity[quantity])
-        axes.stairs(raw, edges, fill=True, color=FOUND_GREY, label="found")
-        _draw_corrected(axes, edges, corrected, CENSUS_LABELS[quantity])
+        _draw_bins(axes := panels[quantity], by_quantity[quantity], CENSUS_LABELS[quantity])
         axes.set(ylabel="Shells", ylim=(0, None))
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     figure.legend(*panels["radius_pc"].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     if "density" in panels:
-        _draw_density(panels["density"], by_quantity["density_by_radius"], by_quantity.get("slope", []), predicted)
+        _draw_density(panels["density"], by_quantity["density_by_radius"], by_quantity.get("slope"), predicted)
         dimensions = 3 if "porosity" in by_quantity else 2
         panels["density"].set_ylabel(f"d$N$/d$R$ (kpc$^{{-{dimensions}}}$ pc$^{{-1}}$)")
     return figure
 
 
-def _bins(bins: Sequence[Row]) -> list[np.ndarray]:
-    """Return the edges; then the raw and the corrected figures, and the ends of their intervals, or NaN for none."""
-    names = ("raw", "corrected", "corrected_low", "corrected_high")
-    edges = np.array([bins[0]["low"], *(row["high"] for row in bins)])
-    return [edges, *(np.array([row[name] for row in bins], float) for name in names)]
-
-
-def _draw_corrected(axes: Any, edges: np.ndarray, corrected: Sequence[np.ndarray], label: str) -> None:
-    """Draw any corrected figures with their intervals, and label the logarithmic axis of the bins."""
-    best, low, high = corrected
+def _draw_bins(axes: Any, bins: Any, label: str, per: Any = 1) -> None:
+    """Draw what was found in rows of a census, and any corrected figures with their intervals, each over `per`."""
+    edges = np.append(bins["low"], bins["high"][-1])
+    raw, best, low, high = (bins[name] / per for name in ("raw", "corrected", "corrected_low", "corrected_high"))
+    axes.stairs(raw, edges, fill=True, color=FOUND_GREY, label="found")
     if np.isfinite(best).all():
-        middles = np.sqrt(edges[1:] * edges[:-1])
+        middles = np.sqrt(bins["low"] * bins["high"])
         axes.errorbar(middles, best, [best - low, high - best], fmt="ko", ms=3, lw=0.7, label="corrected, 95%")
     axes.set(xscale="log", xlabel=label, xlim=edges[[0, -1]])
     paper.label_plainly(axes, *edges[[0, -1]])
 
 
-def _draw_density(axes: Any, bins: Sequence[Row], slope: Sequence[Row], predicted: tuple[str, float]) -> None:
+def _draw_density(axes: Any, bins: Any, slope: Any, predicted: tuple[str, float]) -> None:
     """Draw dN/dR, with the fitted power law, if there is one, and the predicted one, each through the total density."""
-    edges, raw, *corrected = _bins(bins)
-    widths_pc, kind = np.diff(edges), "corrected" if np.isfinite(corrected[0]).all() else "raw"
-    axes.stairs(raw / widths_pc, edges, fill=True, color=FOUND_GREY)
-    _draw_corrected(axes, edges, [values / widths_pc for values in corrected], CENSUS_LABELS["radius_pc"])
-    if not (total := sum(row[kind] for row in bins)):
+    _draw_bins(axes, bins, CENSUS_LABELS["radius_pc"], bins["high"] - bins["low"])
+    kind = "corrected" if np.isfinite(bins["corrected"]).all() else "raw"
+    if not (total := bins[kind].sum()):
         return
 
     laws: dict[str, Any] = {predicted[0]: (predicted[1], {"color": "0.4", "linestyle": "--"})}
-    if slope and slope[0][kind] is not None:
+    if slope and np.isfinite(slope[0][kind]):
         laws["fitted" if kind == "corrected" else "fitted, not corrected"] = slope[0][kind], {"color": COLOURS[1]}
-    radii_pc, lines = np.geomspace(edges[0], edges[-1], 100), []
+    radii_pc, lines = np.geomspace(bins["low"][0], bins["high"][-1], 100), []
     for name, (power, style) in laws.items():
-        shape = (radii_pc / edges[0]) ** power
+        shape = (radii_pc / radii_pc[0]) ** power
         area = (shape[1:] + shape[:-1]) / 2 @ np.diff(radii_pc)
         lines += axes.plot(radii_pc, shape * total / area, lw=0.9, label=f"{name}, $R^{{{power:.1f}}}$", **style)
     axes.set_yscale("log")

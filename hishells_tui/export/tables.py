@@ -4,10 +4,9 @@ import gzip
 import io
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 from xml.sax.saxutils import escape
 
 import numpy as np
@@ -18,17 +17,11 @@ from astropy.io import fits
 from astropy.table import Table
 from astropy.table.meta import get_yaml_from_table
 
-from hishells_tui.catalog.probes import ProbeFilter
-from hishells_tui.catalog.query.engine import Engine
-from hishells_tui.catalog.query.filter import ShellFilter
 from hishells_tui.catalog.rows import to_astropy
 from hishells_tui.export.files import FITS_BLOCK_BYTES, ascii_line, writing
-from hishells_tui.export.journal import latex_lines, mrt_lines
-from hishells_tui.export.selection import Selection, select_probes, select_shells
+from hishells_tui.export.journal import aastex_lines, longtable_lines, mrt_lines
+from hishells_tui.export.selection import TITLES, Selection
 from hishells_tui.render.text import csv_lines, printable
-
-if TYPE_CHECKING:
-    from astropy.io.votable.tree import VOTableFile
 
 # What lets TOPCAT and Aladin find the positions.
 UCDS = {
@@ -44,63 +37,29 @@ UCDS = {
 COORDINATE_SYSTEMS = {"ICRS": ("ra_deg", "dec_deg"), "galactic": ("l_deg", "b_deg")}  # by the names of VOTable 1.4
 VO_UNITS = {"erg": "1e-7 J", "erg / s": "1e-7 W"}  # the same, as VOUnits wants them
 NULL_INTEGER = -1
-LARGE_TABLE_BYTES = 2**24  # after its query, DuckDB keeps twice what a table takes
 
 DS9_COLOURS = {"shell": "green", "likely": "cyan", "unsure": "yellow", "false": "red", "disputed": "magenta"}
 DS9_COLUMNS = ["name", "l_deg", "b_deg", "radius_arcmin", "axis_ratio", "angle_deg", "verdict"]
 
 
-def export_table(
-    engine: Engine,
-    path: Path,
-    format: str,
-    chosen: ShellFilter | ProbeFilter,
-    limit: int | None,
-    columns: Sequence[str],
-) -> tuple[int, list[str]]:
-    """Write shells or probes into a file.
-
-    Parameters
-    ----------
-    engine
-        Of the catalog.
-    path, format
-        The file, and a key of TABLE_FORMATS.
-    chosen, limit, columns
-        Which rows, at most how many, and which columns. With none, the format's default ones.
-
-    Returns
-    -------
-    count, cautions
-        How many rows were written, what was left out, and which values are not what they seem.
-    """
-    if isinstance(chosen, ProbeFilter):
-        selection = select_probes(engine, chosen, limit, columns, format)
-    else:
-        selection = select_shells(engine, chosen, limit, columns, format)
-    if selection.shells.nbytes > LARGE_TABLE_BYTES:
-        engine.release_memory()
+def write_table(selection: Selection, path: Path, format: str) -> None:
+    """Write a selection into a file, in one of TABLE_FORMATS."""
+    lines_of: dict[str, Callable[[Selection], Iterator[str]]] = {
+        "csv": lambda chosen: csv_lines(chosen.shells.column_names, chosen.shells),
+        "ecsv": _ecsv_lines,
+        "votable": _votable_lines,
+        "mrt": mrt_lines,
+        "ds9": _ds9_lines,
+        "aastex": aastex_lines,
+        "latex": longtable_lines,
+    }
     with writing(path) as file:
-        _write(file, selection, format)
-    return len(selection.shells), selection.cautions
-
-
-def _write(file: IO[bytes], selection: Selection, format: str) -> None:
-    if format == "parquet":
-        _write_parquet(file, selection)
-    elif format == "fits":
-        _write_fits(file, selection)
-    else:
-        writers: dict[str, Callable[[Selection], Iterator[str]]] = {
-            "csv": lambda chosen: csv_lines(chosen.shells.column_names, chosen.shells),
-            "ecsv": _ecsv_lines,
-            "votable": _votable_lines,
-            "mrt": mrt_lines,
-            "ds9": _ds9_lines,
-            "aastex": partial(latex_lines, is_aastex=True),
-            "latex": partial(latex_lines, is_aastex=False),
-        }
-        file.writelines(f"{line}\n".encode() for line in writers[format](selection))
+        if format == "parquet":
+            _write_parquet(file, selection)
+        elif format == "fits":
+            _write_fits(file, selection)
+        else:
+            file.writelines(f"{line}\n".encode() for line in lines_of[format](selection))
 
 
 # Cells as text, a column at a time. Cell by cell, as astropy does it, a survey takes seconds.
@@ -121,9 +80,8 @@ def _spelt(table: pa.Table, spell: Callable[[str], str]) -> pa.Table:
 
 def _with_flags_as_numbers(table: pa.Table) -> pa.Table:
     """Flags become 1 and 0, for the formats whose booleans cannot be empty."""
-    return table.cast(
-        pa.schema(field.with_type(pa.int16()) if field.type == pa.bool_() else field for field in table.schema)
-    )
+    fields = (field.with_type(pa.int16()) if field.type == pa.bool_() else field for field in table.schema)
+    return table.cast(pa.schema(fields))
 
 
 def _longest(texts: pa.ChunkedArray | pa.Array) -> int:
@@ -138,28 +96,22 @@ def _joined_rows(table: pa.Table, separator: str, blank: str = "") -> Iterator[s
         yield from pc.binary_join_element_wise(*cells, separator).to_pylist()
 
 
-def _without_rows(shells: pa.Table) -> Table:
+def _without_rows(shells: pa.Table, **meta: list[str]) -> Table:
     """Return the columns with their units and descriptions, from which astropy writes a header."""
     table = to_astropy(shells[:0])
-    for field in shells.schema:
-        column = table[field.name]
+    table.meta = meta
+    for field, column in zip(shells.schema, table.itercols(), strict=True):
         column.unit = field.metadata[b"unit"].decode() or None
         column.description = field.metadata[b"description"].decode()
         column.fill_value = {"U": "", "i": NULL_INTEGER}.get(column.dtype.kind, column.fill_value)
     return table
 
 
-def _header_only(selection: Selection) -> Table:
-    empty = _without_rows(selection.shells)
-    empty.meta["provenance"] = selection.provenance
-    return empty
-
-
 # The formats
 
 
 def _ecsv_lines(selection: Selection) -> Iterator[str]:
-    _header_only(selection).write(header := io.StringIO(), format="ascii.ecsv")
+    _without_rows(selection.shells, provenance=selection.provenance).write(header := io.StringIO(), format="ascii.ecsv")
     yield header.getvalue().rstrip()
     shells = _spelt(selection.shells, lambda text: printable(text).replace('"', '""'))
     yield from _joined_rows(pa.table(list(map(_ecsv_cells, shells.columns)), shells.column_names), " ", '""')
@@ -173,7 +125,7 @@ def _ecsv_cells(values: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _write_parquet(file: IO[bytes], selection: Selection) -> None:
     """astropy looks for units in a header like ECSV's, and for the length of each text column."""
-    empty = _header_only(selection)
+    empty = _without_rows(selection.shells, provenance=selection.provenance)
     metadata = {"provenance": "\n".join(selection.provenance), "table_meta_yaml": "\n".join(get_yaml_from_table(empty))}
     texts = [field.name for field in selection.shells.schema if field.type == pa.string()]
     for name in texts:
@@ -224,31 +176,26 @@ def _fits_cells(values: pa.Array, cell_type: np.dtype) -> np.ndarray:
     if values.type == pa.string():
         padded = pc.ascii_rpad(values.fill_null(""), cell_type.itemsize, "\0")
         return np.frombuffer(padded.buffers()[2], cell_type, len(values))
-    return (values.fill_null(NULL_INTEGER) if pa.types.is_integer(values.type) else values).to_numpy(
-        zero_copy_only=False
-    )
+    filled = values.fill_null(NULL_INTEGER) if pa.types.is_integer(values.type) else values
+    return filled.to_numpy(zero_copy_only=False)
 
 
 def _votable_lines(selection: Selection) -> Iterator[str]:
-    _empty_votable(selection).to_xml(empty := io.BytesIO())
-    head, end, tail = empty.getvalue().decode().partition("</TABLE>")
-    rows = _joined_rows(
-        _with_flags_as_numbers(_spelt(selection.shells, lambda text: escape(printable(text)))), "</TD><TD>"
-    )
+    shells = _with_flags_as_numbers(_spelt(selection.shells, lambda text: escape(printable(text))))
+    head, end, tail = _empty_votable(_without_rows(shells), selection).partition("</TABLE>")
     yield f"{head}<DATA><TABLEDATA>"
-    yield from (f"<TR><TD>{row}</TD></TR>" for row in rows)
+    yield from (f"<TR><TD>{row}</TD></TR>" for row in _joined_rows(shells, "</TD><TD>"))
     yield f"</TABLEDATA></DATA>{end}{tail.rstrip()}"
 
 
-def _empty_votable(selection: Selection) -> "VOTableFile":
+def _empty_votable(shells: Table, selection: Selection) -> str:
     from astropy.io import votable
 
-    shells = _without_rows(_with_flags_as_numbers(selection.shells[:0]))
     for column in shells.itercols():
         column.unit = VO_UNITS.get(str(column.unit), column.unit)
     document = votable.from_table(shells, table_id=selection.name)
     table = document.get_first_table()
-    table.description = selection.title
+    table.description = TITLES[selection.name]
     for field in table.fields:
         field.ucd = UCDS.get(field.name)
         if field.datatype == "unicodeChar":
@@ -258,11 +205,10 @@ def _empty_votable(selection: Selection) -> "VOTableFile":
             document.resources[0].coordinate_systems.append(votable.tree.CooSys(ID=system, system=system))
             for field in fields:
                 field.ref = system
-    document.infos.extend(
-        votable.tree.Info(ID=f"provenance{n}", name="provenance", value=printable(line))
-        for n, line in enumerate(selection.provenance)
-    )
-    return document
+    for number, line in enumerate(selection.provenance):
+        document.infos.append(votable.tree.Info(ID=f"provenance{number}", name="provenance", value=printable(line)))
+    document.to_xml(xml := io.BytesIO())
+    return xml.getvalue().decode()
 
 
 def _ds9_lines(selection: Selection) -> Iterator[str]:

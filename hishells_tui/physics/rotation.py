@@ -1,7 +1,7 @@
 """Circular rotation of the Galaxy: its curves, and the velocity that each gives at a distance."""
 
 import math
-from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,76 +13,50 @@ LSR_SOLAR_MOTION_KMS = tuple(SUN_KMS.tolist())  # the (U, V, W) that defines the
 DISC_RADIUS_KPC = 30.0  # the HI disc lies within this
 
 
-@dataclass(frozen=True, kw_only=True)
-class RotationCurve(ABC):
+@dataclass(frozen=True)
+class RotationCurve:
     reference: str
     r0_kpc: float
     theta0_kms: float
+    speed_kms: Callable[[np.ndarray], np.ndarray]  # the circular speed at a distance from the Galactic centre, over R₀
+    formula: str  # its form and its own constants, in ASCII
     solar_motion_kms: tuple[float, ...] = LSR_SOLAR_MOTION_KMS  # relative to a circular orbit
-
-    @abstractmethod
-    def speed_kms(self, radius_kpc: np.ndarray) -> np.ndarray:
-        """Return the circular speed at a distance from the Galactic centre."""
-
-    @abstractmethod
-    def formula(self) -> str:
-        """Return the curve's form and its own constants, in ASCII."""
 
     def description(self) -> str:
         """Return all that a paper must state of this curve, in ASCII."""
         motion = ", ".join(f"{component:g}" for component in self.solar_motion_kms)
         return (
-            f"{self.reference}: R0 = {self.r0_kpc:g} kpc, Theta0 = {self.theta0_kms:.0f} km/s, {self.formula()}, "
+            f"{self.reference}: R0 = {self.r0_kpc:g} kpc, Theta0 = {self.theta0_kms:.0f} km/s, {self.formula}, "
             f"solar motion ({motion}) km/s"
         )
 
 
-@dataclass(frozen=True, kw_only=True)
-class PowerLaw(RotationCurve):
-    """Θ = Θ₀ (a₁ (R/R₀)^a₂ + a₃), the form used by Daigle et al. (2003)."""
-
-    a1: float
-    a2: float
-    a3: float
-
-    def speed_kms(self, radius_kpc: np.ndarray) -> np.ndarray:
-        return self.theta0_kms * (self.a1 * (radius_kpc / self.r0_kpc) ** self.a2 + self.a3)
-
-    def formula(self) -> str:
-        return f"Theta/Theta0 = {self.a1:g} (R/R0)^{self.a2:g} + {self.a3:g}" if self.a2 else "Theta = Theta0"
+def _power_law_kms(radius_r0: np.ndarray) -> np.ndarray:
+    """Θ = Θ₀ (a₁ (R/R₀)^a₂ + a₃), with the constants of Daigle et al. (2003)."""
+    return 220 * (1.0074 * radius_r0**0.0382 + 0.00698)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Universal(RotationCurve):
+def _universal_kms(radius_r0: np.ndarray) -> np.ndarray:
     """The disc and halo of Persic et al. (1996), with the two parameters that Reid et al. (2019) fit."""
-
-    a2: float  # the optical radius, over R₀
-    a3: float  # 1.5 (L/L*)^0.2
-
-    def speed_kms(self, radius_kpc: np.ndarray) -> np.ndarray:
-        luminosity, rho = (self.a3 / 1.5) ** 5, radius_kpc / (self.a2 * self.r0_kpc)
-        log_luminosity, fading, core = math.log10(luminosity), math.exp(-0.4 * luminosity), 2.25 * luminosity**0.4
-        disc = (0.72 + 0.44 * log_luminosity) * 1.97 * rho**1.22 / (rho**2 + 0.61) ** 1.43
-        halo = 1.6 * fading * rho**2 / (rho**2 + core)
-        norm = 0.80 + 0.49 * log_luminosity + 0.75 * fading / (0.47 + core)
-        return 200 * luminosity**0.41 * np.sqrt((disc + halo) / norm)
-
-    def formula(self) -> str:
-        return f"the universal curve of Persic et al. (1996) with a2 = {self.a2:g} and a3 = {self.a3:g}"
+    a2, a3 = 0.96, 1.62  # the optical radius over R₀, and 1.5 (L/L*)^0.2
+    luminosity, rho = (a3 / 1.5) ** 5, radius_r0 / a2
+    log_luminosity, fading, core = math.log10(luminosity), math.exp(-0.4 * luminosity), 2.25 * luminosity**0.4
+    disc = (0.72 + 0.44 * log_luminosity) * 1.97 * rho**1.22 / (rho**2 + 0.61) ** 1.43
+    halo = 1.6 * fading * rho**2 / (rho**2 + core)
+    norm = 0.80 + 0.49 * log_luminosity + 0.75 * fading / (0.47 + core)
+    return 200 * luminosity**0.41 * np.sqrt((disc + halo) / norm)
 
 
-PAPER = PowerLaw(reference="Daigle et al. (2003)", r0_kpc=8.5, theta0_kms=220, a1=1.0074, a2=0.0382, a3=0.00698)
-CURVES: dict[str, RotationCurve] = {
-    "reid2019": Universal(
-        reference="Reid et al. (2019)",
-        r0_kpc=8.15,
-        theta0_kms=236,
-        solar_motion_kms=(10.6, 10.7, 7.6),
-        a2=0.96,
-        a3=1.62,
-    ),
+def _flat_kms(radius_r0: np.ndarray) -> np.ndarray:
+    return np.full_like(radius_r0, 220)
+
+
+UNIVERSAL = "the universal curve of Persic et al. (1996) with a2 = 0.96 and a3 = 1.62"
+PAPER = RotationCurve("Daigle et al. (2003)", 8.5, 220, _power_law_kms, "Theta/Theta0 = 1.0074 (R/R0)^0.0382 + 0.00698")
+CURVES = {
+    "reid2019": RotationCurve("Reid et al. (2019)", 8.15, 236, _universal_kms, UNIVERSAL, (10.6, 10.7, 7.6)),
     "paper": PAPER,
-    "flat": PowerLaw(reference="A flat curve with the IAU constants", r0_kpc=8.5, theta0_kms=220, a1=1, a2=0, a3=0),
+    "flat": RotationCurve("A flat curve with the IAU constants", 8.5, 220, _flat_kms, "Theta = Theta0"),
 }
 
 
@@ -124,7 +98,7 @@ def lsr_velocity_kms(
     """
     lon, lat = np.radians(l_deg), np.radians(b_deg)
     radius_kpc = np.maximum(galactic_radius_kpc(l_deg, b_deg, distance_kpc, curve.r0_kpc), 1e-6)
-    relative_kms = curve.speed_kms(radius_kpc) * curve.r0_kpc / radius_kpc - curve.theta0_kms
+    relative_kms = curve.speed_kms(radius_kpc / curve.r0_kpc) * curve.r0_kpc / radius_kpc - curve.theta0_kms
     u, v, w = (lsr - own for lsr, own in zip(LSR_SOLAR_MOTION_KMS, curve.solar_motion_kms, strict=True))
     return ((relative_kms + v) * np.sin(lon) + u * np.cos(lon)) * np.cos(lat) + w * np.sin(lat)
 
@@ -162,13 +136,5 @@ def paper_distance_kpc(l_deg: ArrayLike, b_deg: ArrayLike, v_lsr_kms: ArrayLike)
 
 def _paper_radius_kpc(spin: np.ndarray) -> np.ndarray:
     """Return the orbit with this angular speed, in units of Θ₀/R₀. One too slow for the disc lies just outside it."""
-
-    def relative_speed(x: np.ndarray) -> np.ndarray:
-        return PAPER.speed_kms(x * PAPER.r0_kpc) / PAPER.theta0_kms
-
-    outside = np.array(1.01 * DISC_RADIUS_KPC / PAPER.r0_kpc)
-    spin = np.maximum(spin, relative_speed(outside) / outside)
-    x = 1 / spin
-    for _ in range(8):  # each pass shrinks the error by a₂
-        x = relative_speed(x) / spin
-    return x * PAPER.r0_kpc
+    radii_r0 = np.geomspace(1.01 * DISC_RADIUS_KPC / PAPER.r0_kpc, 1e-3, 2000)  # inwards, so that the spin rises
+    return PAPER.r0_kpc * np.interp(spin, PAPER.speed_kms(radii_r0) / PAPER.theta0_kms / radii_r0, radii_r0)

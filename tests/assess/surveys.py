@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from hishells_tui import Catalog
 from hishells_tui.catalog.query.runs import job
+from hishells_tui.catalog.rows import as_dict
 from hishells_tui.cube.grid import Grid
 from hishells_tui.physics.rotation import CURVES, lsr_velocity_kms
 from tests.catalog.builders import add_run
@@ -22,6 +23,10 @@ FALSE_SHARE = 0.08
 
 def run_on(grid):
     return {"grid_header": grid.header_text(), "sky_fraction": 1.0, "blank_channels": "[]"}
+
+
+def rows_of(census, quantity):
+    return [as_dict(row) for row in census if row["quantity"] == quantity]
 
 
 def add_assessment(catalog, run_id, injections, expected_false=0):
@@ -46,10 +51,10 @@ class Survey:
 
     def compare(self, **bounds):
         """Return any corrected rows of the porosity and the slope, with the `truth` and whether each `holds` it."""
-        census = self.catalog.census(height_pc=LAYER_PC, **bounds)
-        if census.uncorrected_because or not census.of("slope"):
+        census = self.catalog.population(height_pc=LAYER_PC, **bounds)
+        if census["corrected"].mask.all() or not rows_of(census, "slope"):
             return None
-        [porosity], [slope] = census.of("porosity"), census.of("slope")
+        [porosity], [slope] = rows_of(census, "porosity"), rows_of(census, "slope")
         pairs = (porosity, self.true_porosity(porosity["low"], porosity["high"])), (slope, self.slope)
         return [row | {"truth": x, "holds": row["corrected_low"] <= x <= row["corrected_high"]} for row, x in pairs]
 

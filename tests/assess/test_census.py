@@ -7,13 +7,12 @@ from scipy import stats
 
 from hishells_tui import Catalog
 from hishells_tui.api.catalog import ShellFilter
-from hishells_tui.assess import sample
 from hishells_tui.assess.census import DRAWS, PREDICTED_SLOPE, size_slope
 from hishells_tui.assess.sample import searched_volume
 from hishells_tui.cube.grid import Grid
 from hishells_tui.errors import UserError
 from hishells_tui.export.survey_figures import census_figure
-from tests.assess.surveys import add_assessment, run_on, simulate_survey
+from tests.assess.surveys import add_assessment, rows_of, run_on, simulate_survey
 from tests.catalog.builders import add_objects, add_run
 
 TWO_DEGREES = Grid.galactic((100, 100, 100), 135, 0, -70)
@@ -44,14 +43,6 @@ def test_the_far_side_of_the_inner_galaxy_and_the_local_gas_are_no_part_of_the_v
     inner = [run_on(Grid.galactic((200, 100, 100), 30, 0, 0))]
     assert searched_kpc3(inner, ShellFilter(), (2, 4)) == pytest.approx(CONE_KPC3, rel=0.01)
     assert searched_kpc3(inner, ShellFilter(), (10, 12)) == searched_kpc3(inner, ShellFilter(), (0.1, 0.5)) == 0
-
-
-def test_interpolating_between_sight_lines_keeps_the_volume_that_a_band_cuts(monkeypatch):
-    runs = [run_on(Grid.galactic((20, 300, 400), l_deg, 1, v_kms)) for l_deg, v_kms in ((120, -40), (124, -55))]
-    interpolated = searched_kpc3(runs, ShellFilter(), (1, 8))
-    monkeypatch.setattr(sample, "KNOT_DEG", 1e-3)  # so that every line is worked out
-    assert interpolated == pytest.approx(searched_kpc3(runs, ShellFilter(), (1, 8)), rel=1e-3)
-    assert interpolated > 0
 
 
 def test_blank_channels_are_no_part_of_the_volume():
@@ -97,7 +88,7 @@ def half_found(tmp_path_factory):
 
 
 def figures(census, quantity, names=("raw", "corrected")):
-    return [census.of(quantity)[0][name] for name in names]
+    return [rows_of(census, quantity)[0][name] for name in names]
 
 
 def test_by_default_every_shell_with_a_size_is_counted_and_each_other_is_accounted_for(tmp_path):
@@ -108,15 +99,15 @@ def test_by_default_every_shell_with_a_size_is_counted_and_each_other_is_account
     for number, verdict in ((7, "shell"), (9, "false")):
         catalog.reviewer("reviewer-a").record(f"{run_id[:8]}-{number}", verdict)
 
-    census = catalog.census()
+    census = catalog.population()
     assert figures(census, "shells") == [7, None]
-    assert sum(row["raw"] for row in census.of("radius_pc")) == 7
-    left_out = [note for note in census.notes if note.startswith("Left out")]
+    assert sum(row["raw"] for row in rows_of(census, "radius_pc")) == 7
+    left_out = [note for note in census.meta["notes"] if note.startswith("Left out")]
     for note, reason in zip(left_out, ("judged false", "score under 0.5", "not bounded"), strict=True):
         assert reason in note and note.endswith(": 1.")
 
-    accepted = catalog.census("verdict=shell")  # it scores 0.2
-    [only_bin] = accepted.of("radius_pc")
+    accepted = catalog.population("verdict=shell")  # it scores 0.2
+    [only_bin] = rows_of(accepted, "radius_pc")
     assert only_bin["raw"] == 1 and only_bin["high"] > 1.4 * only_bin["low"]
 
 
@@ -126,14 +117,14 @@ def test_porosity_is_corrected_for_completeness_and_once_for_reliability(tmp_pat
     reviewer = catalog.reviewer("reviewer-a")
     for shell in catalog.page() if judged else ():
         reviewer.record(shell, "shell")
-    [q] = catalog.census("", (2, 4), (8, 12)).of("porosity")
+    [q] = rows_of(catalog.population(distance_kpc=(2, 4), radius_pc=(8, 12)), "porosity")
     raw = 20 * 4 / 3 * np.pi * 0.01**3 / CONE_KPC3
     assert (q["raw"], q["corrected"]) == pytest.approx((raw, factor * raw), rel=0.02)
     assert 0.3 * q["corrected"] < q["corrected_low"] < q["corrected"] < q["corrected_high"] < 3 * q["corrected"]
 
 
 def test_a_wider_range_of_distance_adds_no_shell_and_only_the_volume_in_which_they_could_be_found(half_found):
-    census = half_found.census("", (2, 12), (8, 12))
+    census = half_found.population(distance_kpc=(2, 12), radius_pc=(8, 12))
     assert figures(census, "shells") == pytest.approx([20, 40], rel=0.02)
     furthest_kpc = 10 / 1000 / np.radians(np.array([4.8, 5]) / 60)  # where 10 pc is 4 pixels, and the least injection
     volumes_kpc3 = np.radians(2) ** 2 * (furthest_kpc**3 - 2**3) / 3
@@ -148,9 +139,9 @@ def test_added_shells_are_counted_among_those_that_the_search_missed(tmp_path, f
     for l_deg in (134.5, 135.5, 120):  # the last is outside the cube
         place = {"l_deg": l_deg, "b_deg": 0.9, "v_lsr_kms": -35, "radius_arcmin": 11, "v_exp_kms": 8}
         reviewer.record(reviewer.add_shell(place), distance_kpc=3)
-    census = Catalog(tmp_path).census("", (2, 4), (8, 12))
+    census = Catalog(tmp_path).population(distance_kpc=(2, 4), radius_pc=(8, 12))
     assert figures(census, "shells") == pytest.approx([22, corrected], rel=0.02)
-    assert any(note.startswith("Added by reviewers") and ": 2." in note for note in census.notes)
+    assert any(note.startswith("Added by reviewers") and ": 2." in note for note in census.meta["notes"])
 
 
 def test_the_injections_are_matched_to_the_contrast_of_the_shells_that_were_found(tmp_path):
@@ -158,7 +149,7 @@ def test_the_injections_are_matched_to_the_contrast_of_the_shells_that_were_foun
     contrast = 0.25 + 0.75 * (np.arange(1000) * 0.618 % 1)
     injections = {"contrast": contrast, "found_contrast": contrast, "score": np.where(contrast > 0.7, 0.9, np.nan)}
     catalog = shells_of_10_pc(tmp_path, 1, 0, 40, injections, contrast=0.95, radius_arcmin=5.5)
-    corrected, low = figures(catalog.census(), "shells", ("corrected", "corrected_low"))
+    corrected, low = figures(catalog.population(), "shells", ("corrected", "corrected_low"))
     assert low < 40 <= corrected < 55  # and not 100
 
 
@@ -169,9 +160,10 @@ def test_a_galaxys_census_has_the_share_of_its_disc_and_no_volume(tmp_path):
     add_assessment(catalog, run_id, found_evenly(0.5))
     add_run(catalog, "milky way", {"l_deg": 100}, **run_on(Grid.galactic(TWO_DEGREES.shape, 100, 0, -70)))
     catalog.set_run_distance("galaxy.fits", 50)
-    census, raw = catalog.census(), np.pi * (6**2 + 8**2 + 10**2) / (120**2 / 4)
+    census, raw = catalog.population(), np.pi * (6**2 + 8**2 + 10**2) / (120**2 / 4)
     assert figures(census, "covered_share") == pytest.approx([raw, 2 * raw], rel=0.02)
-    assert not census.of("porosity") and "in the Milky Way, which --run or --distance chooses: 1" in census.notes[0]
+    assert not rows_of(census, "porosity")
+    assert "in the Milky Way, which --run or --distance chooses: 1" in census.meta["notes"][0]
 
 
 def test_a_cone_around_a_listed_object_bounds_the_volume(tmp_path):
@@ -188,8 +180,8 @@ def test_nothing_is_corrected_where_completeness_is_too_low(tmp_path):
 
 
 def test_nothing_is_corrected_if_most_shells_are_unlike_the_injections_in_size(tmp_path):
-    census = shells_of_10_pc(tmp_path, 0.5, count=3, radius_arcmin=[10, 2, 2.5]).census()
-    assert figures(census, "shells") == [3, None] and "most shells are outside" in census.uncorrected_because
+    census = shells_of_10_pc(tmp_path, 0.5, count=3, radius_arcmin=[10, 2, 2.5]).population()
+    assert figures(census, "shells") == [3, None] and "most shells are outside" in census.meta["notes"][-1]
 
 
 # Intervals
@@ -199,7 +191,8 @@ def test_nothing_is_corrected_if_most_shells_are_unlike_the_injections_in_size(t
 def complete(tmp_path_factory):
     """The census of eight sure shells at exact distances, by a search that misses none. Three show no expansion."""
     stalled = {"v_exp_is_limit": np.arange(8) < 3, "dispersion_kms": 5.0, "spin_temperature_k": 125.0}
-    return shells_of_10_pc(tmp_path_factory.mktemp("complete"), 1, 0, 8, **stalled).census("", (2, 4), (8, 12))
+    catalog = shells_of_10_pc(tmp_path_factory.mktemp("complete"), 1, 0, 8, **stalled)
+    return catalog.population(distance_kpc=(2, 4), radius_pc=(8, 12))
 
 
 def test_a_complete_count_has_the_exact_95_percent_interval_of_poisson(complete):
@@ -214,13 +207,13 @@ def test_an_empty_bin_has_the_upper_limit_of_poisson(complete):
 
 
 def test_limits_are_counted_apart_from_measured_ages_and_speeds(complete):
-    counts = [sum(row["raw"] for row in complete.of(name)) for name in ("age_myr", "v_exp_kms", "least_age_myr")]
+    counts = [sum(row["raw"] for row in rows_of(complete, name)) for name in ("age_myr", "v_exp_kms", "least_age_myr")]
     assert counts == [5, 5, 3]
 
 
 def test_the_interval_of_a_density_holds_the_error_of_the_distances(tmp_path):
     """An error of 20%, half of whose variance is shared, moves the volume by a factor of 2.3 at 95%."""
-    census = shells_of_10_pc(tmp_path, 1, 0, 20, **at_3_kpc(0.6)).census("", (2, 4))
+    census = shells_of_10_pc(tmp_path, 1, 0, 20, **at_3_kpc(0.6)).population(distance_kpc=(2, 4))
     best, low = figures(census, "shells_per_kpc3", ("corrected", "corrected_low"))
     assert 2.1 < best / low < 3.2  # counting alone gives 1.64
 
@@ -268,11 +261,12 @@ def test_population_draws_its_figure_and_overwrites_none(hishells, half_found, t
     assert "Porosity Q" in printed.stdout and "(+0.025, -0.003) in the Perseus arm" in printed.stdout
     assert "beyond --height: 8." in printed.stderr and "even spread" in printed.stderr
     assert (tmp_path / "q.png").read_bytes().startswith(b"\x89PNG")
+    assert hishells("population --format csv").stdout.splitlines()[0].endswith(",range_unit")
     assert "exists" in hishells("population --figure q.png", status=1).stderr
 
 
 def test_the_power_law_has_logarithmic_axes_and_the_curve_has_its_authors(complete):
-    figure = census_figure(complete.rows, complete.title, PREDICTED_SLOPE)
+    figure = census_figure(complete, PREDICTED_SLOPE)
     [axes] = [axes for axes in figure.axes if axes.get_legend()]
     assert (axes.get_xscale(), axes.get_yscale()) == ("log", "log")
     assert figure.get_suptitle().endswith("Reid et al. (2019)")

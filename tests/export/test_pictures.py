@@ -21,10 +21,9 @@ from hishells_tui.cube.reader import open_cube
 from hishells_tui.cube.sky import Projection
 from hishells_tui.errors import UserError
 from hishells_tui.export import survey_figures
-from hishells_tui.export.cubes import SearchedCubes
+from hishells_tui.export.cubes import as_pictured, gas_of_each
 from hishells_tui.export.panels import Drawing, Panels
 from hishells_tui.export.paper import STYLE, Contours, SkyMap, Slice, sky_figure
-from hishells_tui.export.selection import as_pictured
 from hishells_tui.export.shell_figure import shell_figure
 from hishells_tui.measure.cutout import cut_out
 from tests.catalog.builders import add_objects, add_run, write_run
@@ -100,7 +99,8 @@ def panels(figure):
 
 def changed_figure(catalog, changes, names="map,spectrum,slice,channels"):
     shell = catalog.find(NAME) | changes
-    drawn = Panels(catalog.engine, SearchedCubes(catalog.engine).gas_of(shell), shell, Drawing(catalog.engine))
+    [(_, gas)] = gas_of_each(catalog.engine, {NAME: shell})
+    drawn = Panels(catalog.engine, gas, shell, Drawing(catalog.engine))
     return shell_figure(drawn, names.split(","), None)
 
 
@@ -385,9 +385,13 @@ def survey(catalog, where="", **choices):
     return [axes for axes in figure.axes if axes.get_label() == "map"], cautions
 
 
+def rings_on(axes):
+    coloured = [each for each in axes.collections if isinstance(each, LineCollection) and each.get_array() is not None]
+    return [ring for each in coloured for ring in each.get_segments()]
+
+
 def ellipses_on(axes):
-    [rings] = [drawn.get_segments() for drawn in axes.collections if isinstance(drawn, LineCollection)]
-    return [axes.wcs.pixel_to_world(*ring.T) for ring in rings]
+    return [axes.wcs.pixel_to_world(*ring.T) for ring in rings_on(axes)]
 
 
 @pytest.mark.parametrize("equatorial", [False, True])
@@ -428,5 +432,18 @@ def test_a_survey_round_the_sky_is_cut_into_strips(catalog):
     strips, _ = survey(catalog, width=3.5)
     middles = [axes.wcs.pixel_to_world(np.mean(axes.get_xlim()), 0).l.deg for axes in strips]
     assert middles == pytest.approx([135, 45, 315, 225], abs=0.5)
-    [rings] = [drawn for drawn in strips[0].collections if isinstance(drawn, LineCollection)]
-    assert np.ptp(rings.get_segments()[0][:, 0]) < 0.03 * np.ptp(strips[0].get_xlim())  # it lies on the seam
+    [(ring, axes)] = [(ring, axes) for axes in strips for ring in rings_on(axes)]
+    assert np.ptp(ring[:, 0]) < 0.03 * np.ptp(axes.get_xlim())  # it lies on the seam
+
+
+@pytest.mark.parametrize("where", ["v=200:300", "v=:-200", "l=200:210", "b=30:40"])
+def test_a_map_of_what_no_cube_covers_is_refused(catalog, cube, tmp_path, where):
+    with pytest.raises(UserError, match="would be blank: no cube was searched there"):
+        catalog.export(where=where, map=tmp_path / "map.png")
+    assert not (tmp_path / "map.png").exists()
+
+
+def test_a_map_of_blank_channels_says_why_it_has_no_gas(catalog, cube):
+    runs, cautions = [run | {"blank_channels": str([*range(20)])} for run in catalog.rows("FROM runs")], []
+    survey_figures.survey_map(catalog.engine, runs, ShellFilter.parse("v=35:45"), cautions.append, width=3.5)
+    assert cautions == ["The map lacks the gas of one cube. cube.fits has only blank channels at those velocities."]

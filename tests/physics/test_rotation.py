@@ -12,7 +12,7 @@ def test_every_curve_has_its_word():
 
 
 def test_the_curve_of_reid_2019_has_its_published_speeds():
-    speeds = CURVES["reid2019"].speed_kms(np.array([4, 8.15, 12, 16]))
+    speeds = CURVES["reid2019"].speed_kms(np.array([4, 8.15, 12, 16]) / 8.15)
     assert speeds == pytest.approx([222.8, 236.0, 229.7, 225.7], abs=0.06)
 
 
