@@ -134,9 +134,8 @@ class Publishing(BaseCatalog):
         require_counts(limit=limit)
         require_choice(figure_format, FIGURE_FORMATS, "a figure_format")
 
-        chosen, runs = self._probed(where) if probes else where, []
-        if scores or map or completeness:
-            runs = find_runs(self.engine, where.run) if where.run else self.rows("FROM runs")
+        chosen = self._probed(where) if probes else where
+        runs = find_runs(self.engine, where.run) if where.run else self.rows("FROM runs")
         if scores and not runs:
             raise UserError("The catalog has no run, and so no scores. `hishells run CUBE` makes one.")
         if scores and len(runs) > 1:

@@ -242,8 +242,8 @@ def searched_volume(
     areas_by_node: dict[complex, Array] = {}  # in arcmin², at each step
     for run, (coverage, earlier) in zip(runs, _with_neighbours(runs), strict=True):
         l_deg, b_deg, area_arcmin2 = _sight_lines(coverage)
-        places = (part.astype(np.float32) for part in (l_deg[:, None], b_deg[:, None], middles))  # for speed
-        v_kms = lsr_velocity_kms(*places, curve=CURVES[curve])  # [sight line, distance]
+        l32, b32, kpc32 = (part.astype(np.float32) for part in (l_deg[:, None], b_deg[:, None], middles))  # for speed
+        v_kms = lsr_velocity_kms(l32, b32, kpc32, CURVES[curve])  # [sight line, distance]
         counted = _has_data(run, coverage.grid, v_kms) & _kept(where, l_deg[:, None], b_deg[:, None], v_kms)
         if height_pc is not None:
             counted &= 1000 * middles * abs(np.sin(np.radians(b_deg)))[:, None] <= height_pc

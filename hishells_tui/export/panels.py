@@ -301,7 +301,7 @@ def _cutout(gas: Cube | Cutout, shell: Row, drawing: Drawing) -> Cutout:
 
 def _crop(has_gas: np.ndarray, centre_px: np.ndarray, reach_px: float) -> tuple[slice, slice]:
     """Return the rows and the columns of the pixels with data that are within reach of the centre, or else all."""
-    y, x = np.indices(has_gas.shape)
+    x, y = np.meshgrid(*map(np.arange, has_gas.shape[::-1]))
     is_near = has_gas & (abs(x - centre_px[0]) <= reach_px) & (abs(y - centre_px[1]) <= reach_px)
     y, x = (y[is_near], x[is_near]) if is_near.any() else (y, x)
     return slice(y.min(), y.max() + 1), slice(x.min(), x.max() + 1)

@@ -93,7 +93,7 @@ def select(
     """
     engine, is_paper = engine.pinned(), format in PAPER_FORMATS  # so that all the queries are of one moment
     if isinstance(chosen, ProbeFilter):
-        view, cautions = "probes", []
+        view, cautions = "probes", list[str]()
         rows = engine.arrow(*chosen.table_query(engine, searched_only=format in LATEX_FORMATS))[:limit]
         summaries = [f"Probes of {name}: {text}" for name, text in chosen.summaries(engine).items()]
         if is_paper:

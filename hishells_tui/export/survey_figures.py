@@ -104,8 +104,8 @@ def survey_map(
             ellipses: Any = np.stack([x[chosen] - first, y[chosen]], -1)
             # As an effect on each path, the dark halo would take several times as long.
             for points, ink in ((1.6, {"colors": "black"}), (0.9, {"array": v_kms[chosen], **by_velocity})):
-                style = "solid" if dashes is None else (0, dashes / points)
-                axes.add_collection(LineCollection(ellipses, lw=points, linestyles=style, zorder=3, **ink), False)
+                ls = "solid" if dashes is None else (0, dashes / points)
+                axes.add_collection(LineCollection(ellipses, lw=points, ls=ls, zorder=3, **ink), autolim=False)
 
     has_gas = np.isfinite(column).any()
     bars = {r"$N_\mathrm{HI}$ ($10^{20}$ cm$^{-2}$)": ScalarMappable(Normalize(*sky.limits), GAS)} if has_gas else {}
