@@ -13,7 +13,7 @@ from hishells_tui.catalog.query.filter import ShellFilter
 from hishells_tui.cube.grid import Grid
 from hishells_tui.cube.options import ReadOptions
 from hishells_tui.errors import UserError
-from hishells_tui.export.cubes import SearchedCubes, write_cutout
+from hishells_tui.export.cubes import gas_of_each, write_cutout
 from hishells_tui.measure.cutout import cut_out
 from hishells_tui.pipeline.recipe import Recipe
 from tests.cube import skies
@@ -150,7 +150,7 @@ def test_pictures_of_a_shell_on_the_seam_show_all_of_it(hishells, tmp_path):
     hishells("run sky.fits")
     catalog = open_catalog()
     [shell] = catalog.page("l=170:190 score=0.9")
-    cube = SearchedCubes(catalog.engine).gas_of(shell)
+    [(_, cube)] = gas_of_each(catalog.engine, {"seam": shell})
     write_cutout(cube, shell, tmp_path / "cut.fits")
     exported = fits.PrimaryHDU(*fits.getdata(tmp_path / "cut.fits", header=True))
     assert exported.shape[2] == pytest.approx(26, abs=4)

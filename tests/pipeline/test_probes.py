@@ -15,7 +15,7 @@ from hishells_tui.catalog.reviewer import GEOMETRY
 from hishells_tui.catalog.storage import upkeep
 from hishells_tui.catalog.storage.upkeep import check
 from hishells_tui.cube.reader import Cube
-from hishells_tui.export.selection import as_pictured
+from hishells_tui.export.cubes import as_pictured
 from hishells_tui.pipeline import probe, probe_statistics
 from tests.catalog.builders import add_objects, add_run
 from tests.detect import fields
