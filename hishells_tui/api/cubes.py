@@ -24,6 +24,7 @@ from hishells_tui.inputs import (
     as_path,
     optional_distance,
     refuse_unknown,
+    require_choice,
     require_within,
 )
 
@@ -242,8 +243,7 @@ def simulate(
     from hishells_tui.pipeline.simulated import write_simulation
     from hishells_tui.render.text import csv_lines
 
-    if kind not in KINDS_OF_GAS:
-        raise UserError(f"{kind!r} is not a kind of gas. Choose from {', '.join(KINDS_OF_GAS)}.")
+    require_choice(kind, KINDS_OF_GAS, "a kind of gas")
     require_within("shells", shells, 0, 1000, is_whole=True)
     require_within("pixels", pixels, 32, 1024, is_whole=True)
     require_within("l_deg", l_deg, 0, 360)
@@ -283,7 +283,7 @@ def fitted_row(
     candidate = conformed("stored_candidates", {name: [value] for name, value in measurement.shell.items()})
     row = to_astropy(all_with_physics(engine, candidate, distance, start or source.run))[0]
     row.gas, row.measurement, row.distance, row.start = source.turned_to(guess).gas, measurement, distance, start
-    row.table.meta["notes"] = [note for note in (source.cube_note, source.model_note) if note]
+    row.table.meta["notes"] = [note for note in (source.note, source.recipe.note) if note]
     return row
 
 
@@ -330,8 +330,7 @@ def as_guess(start: Mapping[str, Any], *values: Any) -> dict[str, Any]:
         require_within("angle_deg", angle_deg, -360, 360)
         guess |= {"angle_deg": float(angle_deg) % 180, "angle_error_deg": None}
     if morphology is not None:
-        if morphology not in FITTED_MORPHOLOGIES:
-            raise UserError(f"{morphology!r} is not a morphology. Choose from {', '.join(FITTED_MORPHOLOGIES)}.")
+        require_choice(morphology, FITTED_MORPHOLOGIES, "a morphology")
         guess |= {"morphology": morphology, "v_exp_is_limit": morphology == "stalled"}
     held = {"axis-ratio": axis_ratio, "angle": angle_deg, "morphology": morphology}
     return guess | {"held": {key for key, value in held.items() if value is not None}}

@@ -27,6 +27,7 @@ REACH_PX, REACH_KMS = 2.5, 3.5  # of a place that has no size of its own
 VIEW_PX, VIEW_KMS = 12, 10  # the radius and speed of the shell that the cut-out of a place is framed for
 MILKY_WAY_KMS = 225  # no curve gives a distance to a faster LSR velocity
 GALAXIES_NAMED = 4  # with their flags; a survey of the whole sky holds them all
+NOT_SEARCHED = "No searched cube holds {}. `hishells runs` lists what they cover."
 DROPPED_CANDIDATES = {  # of any method, by the `rejected_by` of their blobs
     OUTSIDE: "is centred outside the run's limits",
     CONTINUUM_REJECTION: "is a ring of continuum, left in every channel",
@@ -40,10 +41,9 @@ class Place:
     fates: list[tuple[str, str, str]]  # run_id, method, and what became of the place
 
 
-@dataclass(frozen=True)
-class Fate:
-    text: str
-    candidate: Row | None = None  # with its `rank` in the run
+def place_text(place: Row) -> str:
+    velocity = "" if place.get("v_lsr_kms") is None else ", v {v_lsr_kms:g}"
+    return ("l {l_deg:g}, b {b_deg:g}" + velocity).format_map(place)
 
 
 def runs_holding(engine: Engine, l_deg: float, b_deg: float, v_lsr_kms: float | None) -> list[Row]:
@@ -83,19 +83,21 @@ def _best_velocity(engine: Engine, run: Row, l_deg: float, b_deg: float) -> floa
 
 def look_at(engine: Engine, l_deg: float, b_deg: float, v_lsr_kms: float | None = None) -> Place:
     """Without a velocity, look at the one where a shell is likeliest."""
-    if not (runs := runs_holding(engine, l_deg, b_deg, v_lsr_kms)):
-        where = f"l {l_deg:g}, b {b_deg:g}" + ("" if v_lsr_kms is None else f", v {v_lsr_kms:g}")
-        raise UserError(f"No searched cube holds {where}. `hishells runs` lists what they cover.")
+    place: Row = {"l_deg": l_deg, "b_deg": b_deg, "v_lsr_kms": v_lsr_kms}
+    if not (runs := runs_holding(engine, **place)):
+        raise UserError(NOT_SEARCHED.format(place_text(place)))
     if v_lsr_kms is None:
         return look_at(engine, l_deg, b_deg, _best_velocity(engine, runs[0], l_deg, b_deg))
-    place = {"l_deg": l_deg, "b_deg": b_deg, "v_lsr_kms": v_lsr_kms}
     view = place | {"radius_arcmin": VIEW_PX * runs[0]["pixel_arcmin"], "v_exp_kms": VIEW_KMS}
-    fates = [(run["run_id"], run["method"], fate(engine, run, place).text) for run in runs]
+    fates = [(run["run_id"], run["method"], _fate(engine, run, place)[0]) for run in runs]
     return Place((l_deg, b_deg, v_lsr_kms), _picture_of(engine, runs, view), fates)
 
 
-def fate(engine: Engine, run: Row, known: Row) -> Fate:
-    """Of a place, or of a known shell if it has a `radius_arcmin`. If its `v_lsr_kms` is None, any velocity will do."""
+def _fate(engine: Engine, run: Row, known: Row) -> tuple[str, Row]:
+    """Say what became of a place, or of a known shell if it has a `radius_arcmin`. Without a velocity, any will do.
+
+    Also return the candidate that found it, with its `rank` in the run; or an empty row.
+    """
     grid = Grid.from_header(run["grid_header"])
     candidates = engine.rows(
         "SELECT *, rank() OVER (ORDER BY score DESC) AS rank FROM candidates WHERE run_id = ? ORDER BY rank",
@@ -103,27 +105,29 @@ def fate(engine: Engine, run: Row, known: Row) -> Fate:
     )
     for row in np.flatnonzero(finds(on_grid(candidates, grid), on_grid([known], grid))):
         text = "in {name}" if engine.blind_for else "in {name}, rank {rank}, score {score:.2f}"
-        return Fate(text.format_map(candidates[row]), candidates[row])
+        return text.format_map(candidates[row]), candidates[row]
+    return _why_not_found(engine, run, known), {}
 
+
+def _why_not_found(engine: Engine, run: Row, known: Row) -> str:
     method = method_named(run["method"])
     if method.pixel_floor is None:
-        return Fate("in no candidate")
-    pixel = _best_pixel(engine, run, known)
-    if pixel is None:
+        return "in no candidate"
+    if (pixel := _best_pixel(engine, run, known)) is None:
         stage, setting = method.pixel_floor
-        return Fate(f"dropped at `{stage}`: no pixel there scored {json.loads(run['settings'])[setting]:g}")
+        return f"dropped at `{stage}`: no pixel there scored {json.loads(run['settings'])[setting]:g}"
     scored = "a pixel was scored" if engine.blind_for else f"pixel score {pixel['score']:.2f}"
     if pixel["name"]:
-        return Fate(f"{scored}, but its blob went into {pixel['name']}, which has another centre or size")
+        return f"{scored}, but its blob went into {pixel['name']}, which has another centre or size"
     if why := DROPPED_CANDIDATES.get(pixel["rejected_by"]):
-        return Fate(f"{scored}, but its blob went into a candidate that {why}")
+        return f"{scored}, but its blob went into a candidate that {why}"
     stage = pixel["rejected_by"] or next(iter(method.rejections))  # a pixel that is in no blob fell at the first
-    return Fate(f"dropped at `{stage}`: {scored}, but {method.rejections[stage]}")
+    return f"dropped at `{stage}`: {scored}, but {method.rejections[stage]}"
 
 
 def _best_pixel(engine: Engine, run: Row, known: Row) -> Row | None:
     """The scored pixel near a place that went furthest, with its blob's `rejected_by` and its candidate's `name`."""
-    reach_arcmin = max(REACH_PX * run["pixel_arcmin"], (known.get("radius_arcmin") or 0) / 3)
+    reach = max(REACH_PX * run["pixel_arcmin"], (known.get("radius_arcmin") or 0) / 3)  # in arcmin
     pixels = engine.rows(
         f"""
         SELECT p.score, rejected_by, name
@@ -134,13 +138,7 @@ def _best_pixel(engine: Engine, run: Row, known: Row) -> Row | None:
         LEFT JOIN (SELECT candidate_id, name FROM candidates WHERE run_id = $run) USING (candidate_id)
         ORDER BY name IS NULL, b.pixels DESC NULLS LAST, p.score DESC LIMIT 1
         """,
-        {
-            "run": run["run_id"],
-            "l": known["l_deg"],
-            "b": known["b_deg"],
-            "v": known["v_lsr_kms"],
-            "reach": reach_arcmin,
-        },
+        {"run": run["run_id"], "l": known["l_deg"], "b": known["b_deg"], "v": known["v_lsr_kms"], "reach": reach},
     )
     return pixels[0] if pixels else None
 
@@ -158,10 +156,9 @@ def known_rows(engine: Engine, runs: Sequence[Row], list_name: str) -> Rows:
         for known in objects:
             if coverage.holds(known["l_deg"], known["b_deg"], known["v_lsr_kms"]):
                 unsized = {"radius_arcmin": None, "v_exp_kms": None}  # another object's size is not its shell's
-                became = fate(engine, run, known if known["kind"] == "shell" else known | unsized)
-                found = {name: (became.candidate or {}).get(name) for name in ("rank", "score")}
-                row = {"known": known["name"], "run_id": run["run_id"], "found": bool(became.candidate)}
-                rows.append(row | found | {"fate": became.text})
+                fate, found = _fate(engine, run, known if known["kind"] == "shell" else known | unsized)
+                row = {"known": known["name"], "run_id": run["run_id"], "found": bool(found)}
+                rows.append(row | {"rank": found.get("rank"), "score": found.get("score"), "fate": fate})
     return rows
 
 

@@ -3,10 +3,9 @@
 One lenient search of the box around the guess gives the shell, and what the same guess would reach at control places.
 """
 
-import json
 import math
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from hishells_tui.arrays import Array, Box, box_around, spread
 from hishells_tui.catalog.distances import curve_in_force
 from hishells_tui.catalog.query.engine import Engine
-from hishells_tui.catalog.query.runs import Stamp, located, recognise
+from hishells_tui.catalog.query.runs import located, recognise
 from hishells_tui.catalog.reviewer import ERRORS, GEOMETRY, Measurement, checked_geometry
 from hishells_tui.catalog.rows import Row
 from hishells_tui.catalog.storage import cutouts
@@ -31,7 +30,7 @@ from hishells_tui.errors import UserError
 from hishells_tui.measure.cutout import Cutout, cut_out
 from hishells_tui.measure.masses import LEAST_SEEN, weigh
 from hishells_tui.pipeline import tables
-from hishells_tui.pipeline.explain import runs_holding
+from hishells_tui.pipeline.explain import NOT_SEARCHED, place_text, runs_holding
 from hishells_tui.pipeline.probe_statistics import LEAST_CONTROLS, Sky, answers
 from hishells_tui.pipeline.recipe import Recipe
 from hishells_tui.shell import CENTRE_AND_SIZE, USUAL_SIZE, Shell, ShellTable, shifted
@@ -72,8 +71,7 @@ class Source:
     recipe: Recipe
     curve: str  # the rotation curve
     run: Row | None = None
-    model_note: str | None = None  # which model is used and why, if that is not the run's
-    cube_note: str | None = None  # the same of the gas, or of how it is read
+    note: str | None = None  # which gas is used or how it is read, if that is not as in the run
 
     def turned_to(self, place: Mapping[str, Any]) -> "Source":
         """With the seam of a cube that goes round the sky far from a row's `l_deg` and `b_deg`."""
@@ -146,9 +144,9 @@ def fit_in(source: Source, guess: Mapping[str, Any], hold: Collection[str] = ())
 
     on_grid = [column for key in hold for column in HOLDS[key][1]]
     with threadpool_limits(1):
-        shell, p = _fitted(source, start, on_grid, _place(guess))
+        shell, p = _fitted(source, start, on_grid, place_text(guess))
         if np.isnan(start["radius_px"][0]) and shell["radius_px"][0] > LEAST_BOX_PX / 2:  # it has outgrown its box
-            shell, p = _fitted(source, start, on_grid, _place(guess), shell["radius_px"][0])
+            shell, p = _fitted(source, start, on_grid, place_text(guess), shell["radius_px"][0])
         kept = guess.get("morphology") if hold & {"morphology", "v-exp"} else None
         morphology = kept or shell["morphology"][0]
         if morphology == "stalled" and "v-exp" in hold and guess.get("v_exp_is_limit") is False:
@@ -158,7 +156,7 @@ def fit_in(source: Source, guess: Mapping[str, Any], hold: Collection[str] = ())
 
     # A shell with a p-value was fitted to this gas before. To start from it again must not make that any smaller.
     p = max(filter(None, (p, guess.get("p_value"), guess.get("least_p_value"))), default=None)
-    row = fitted.shell | {"p_value": p, "model_note": source.model_note}
+    row = fitted.shell | {"p_value": p, "model_note": source.recipe.note}
     held = [column for key in hold for column in HOLDS[key][0] if column in HELD_ERRORS]
     row |= {name: guess.get(name) for column in held for name in (column, HELD_ERRORS[column])}  # not through the grid
     if row["axis_ratio"] == 1:
@@ -239,11 +237,6 @@ def _fitted(
     return shifted(best, box), float(np.mean(strengths >= strengths[0])) if can_compare else None
 
 
-def _place(place: Row) -> str:
-    velocity = "" if place.get("v_lsr_kms") is None else ", v {v_lsr_kms:g}"
-    return ("l {l_deg:g}, b {b_deg:g}" + velocity).format_map(place)
-
-
 def _require_measurable(source: Source, geometry: Row, shell: ShellTable) -> None:
     grid = source.grid
     if not grid.holds(geometry["l_deg"], geometry["b_deg"], geometry.get("v_lsr_kms")):
@@ -251,7 +244,7 @@ def _require_measurable(source: Source, geometry: Row, shell: ShellTable) -> Non
             "l {l_min_deg:.2f} to {l_max_deg:.2f}, b {b_min_deg:.2f} to {b_max_deg:.2f} "
             "and v {v_min_kms:.1f} to {v_max_kms:.1f}"
         ).format_map(grid.footprint())
-        raise UserError(f"{_place(geometry)} is outside {source.name}, which covers {covered}.")
+        raise UserError(f"{place_text(geometry)} is outside {source.name}, which covers {covered}.")
     sizes = (
         ("A radius", "arcmin", "radius_px", grid.pixel_arcmin, LEAST_RADIUS_PX, max(grid.shape[1:])),
         ("An expansion", "km/s", "v_exp_channels", grid.channel_kms, LEAST_V_EXP_CHANNELS, grid.shape[0]),
@@ -268,16 +261,12 @@ def _box(shell: ShellTable, radius_px: float, grid: Grid) -> Box:
     along = np.fmax(BOX_V_EXP * shell["v_exp_channels"][0], LEAST_BOX_KMS / grid.channel_kms)
     along = along if np.isfinite(shell["channel"][0]) else grid.shape[0]
     across = np.fmax(BOX_RADII * np.fmax(shell["radius_px"][0], radius_px), LEAST_BOX_PX)
-    box = tuple(
-        slice(
-            max(0, int(centre - reach) // BOX_STEP * BOX_STEP),
-            min(n, math.ceil((centre + reach) / BOX_STEP) * BOX_STEP),
-        )
-        for centre, reach, n in zip(np.nan_to_num(shell.centres[0]), (along, across, across), grid.shape, strict=True)
-    )
-    if math.prod(side.stop - side.start for side in box) > MOST_VOXELS:
+    centre, reach = np.nan_to_num(shell.centres[0]), np.array([along, across, across])
+    starts = BOX_STEP * np.floor((centre - reach) / BOX_STEP).clip(0)
+    stops = np.minimum(BOX_STEP * np.ceil((centre + reach) / BOX_STEP), grid.shape)
+    if np.prod(stops - starts) > MOST_VOXELS:
         raise UserError("That shell is too large to fit at this cube's resolution. Bin the cube, and fit it there.")
-    return box
+    return tuple(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))
 
 
 def _require_gas(kelvin: Array, grid: Grid, guess: Shell, where: str) -> None:
@@ -334,16 +323,23 @@ def source_for(engine: Engine, place: Row) -> Source:
         {name: place[name] for name in ("l_deg", "b_deg", "v_lsr_kms") if place.get(name) is not None}
     )
     runs = runs_holding(engine, centre["l_deg"], centre["b_deg"], centre.get("v_lsr_kms"))
-    curve = curve_in_force(engine.folder)
-    reason = f"No searched cube holds {_place(centre)}. `hishells runs` lists what they cover."
+    curve, reason = curve_in_force(engine.folder), NOT_SEARCHED.format(place_text(centre))
     for run in sorted(runs, key=lambda run: run["run_id"] != place.get("run_id")):
         try:
             return _source_of_run(cube_of(located(engine, run), whole=True), run, place, curve)
         except UserError as error:
             reason = str(error)
-    for source in _stored_sources(engine, place, curve):
-        return source
+    for cutout in cutouts.versions(engine.folder, place["candidate_id"]) if place.get("candidate_id") else ():
+        if _has_room(cutout.grid, place):
+            return Source(cutout, Recipe.of(), curve, note=IN_CUTOUT)
     raise UserError(reason + " Its stored cut-out does not reach that far." * bool(place.get("candidate_id")))
+
+
+def _has_room(grid: Grid, shell: Row) -> bool:
+    on_grid = tables.on_grid([shell], grid)
+    radius, v_exp = on_grid["radius_px"][0], on_grid["v_exp_channels"][0]
+    room = np.minimum(on_grid.centres[0] + 0.5, np.subtract(grid.shape, 0.5) - on_grid.centres[0])
+    return bool((room >= (v_exp, CUTOUT_RADII * radius, CUTOUT_RADII * radius)).all())
 
 
 def source_in(engine: Engine, cube: Any, flags: ReadOptions, place: Row) -> Source:
@@ -364,78 +360,26 @@ def source_in(engine: Engine, cube: Any, flags: ReadOptions, place: Row) -> Sour
     path = Path(cube).expanduser() if isinstance(cube, str | os.PathLike) else None
     if isinstance(cube, Cube):
         path, flags = cube.path, cube.coverage.limits
-    known = recognise(engine, [path]).get(path) if path else None
-    own = engine.rows("FROM all_runs WHERE run_id = ?", [place["run_id"]]) if place.get("run_id") else []
-    runs, note, curve = known.runs if known else [], None, curve_in_force(engine.folder)
-    if own and not runs and (known or not path):
-        [run] = runs = own
-        if (
-            run["cube_checksum"]
-            or Stamp.of_run(run).is_current()
-            or not known
-            or known.stamp.size_bytes != run["cube_bytes"]
-        ):
+    known, curve = recognise(engine, [path]).get(path) if path else None, curve_in_force(engine.folder)
+    if not known or not known.runs:
+        own = place.get("run_id") and engine.rows("FROM all_runs WHERE run_id = ?", [place["run_id"]])
+        if own and (known or not path):  # a file that cannot be read is reported when it is opened
             raise UserError(
-                f"That is not the cube in which {place['name']} was found, {run['cube_path']}. "
-                "To fit in another cube, give the place instead of the name."
+                f"That is not the cube in which {place['name']} was found, {own[0]['cube_path']}. If it is, and 0.1.0 "
+                "searched it, use `hishells runs --locate`. To fit in another, give the place instead of the name."
             )
-        note = f"Run {run['run_id']} kept no checksum, so this is taken for its cube by its size alone."
-    if not runs:
         return Source(cube if isinstance(cube, Cube) else open_cube(cube, flags), Recipe.of(), curve)
 
-    run = max(
-        runs, key=lambda run: (run["run_id"] == place.get("run_id"), not run["is_superseded"], run["finished_at"])
-    )
+    latest_first = sorted(known.runs, key=lambda run: (not run["is_superseded"], run["finished_at"]), reverse=True)
+    run = max(latest_first, key=lambda run: run["run_id"] == place.get("run_id"))
     as_run = replace(reading_of(run), l_deg=None, b_deg=None, v_kms=None)
     changes = {name: value for name, value in asdict(flags).items() if value not in (None, getattr(as_run, name))}
-    if changes:
-        note = f"It is not read as run {run['run_id']} read it, but with another {' and '.join(changes)}."
     source = _source_of_run(open_cube(path, replace(as_run, **changes)), run, place, curve)
-    return replace(source, cube_note=note or source.cube_note)
+    note = f"It is not read as run {run['run_id']} read it, but with another {' and '.join(changes)}."
+    return replace(source, note=note) if changes else source
 
 
 def _source_of_run(cube: Cube, run: Row, place: Row, curve: str) -> Source:
-    recipe, model_note = recipe_for_fits(run)
     is_other = place.get("run_id") not in (None, run["run_id"])
     note = f"It is measured in {cube.name} as run {run['run_id']} read that, and not as its own run did."
-    return Source(cube, recipe, curve, run, model_note, note if is_other else None)
-
-
-def recipe_for_fits(run: Row) -> tuple[Recipe, str | None]:
-    """Choose how to fit or probe in a run's cube: as the run searched it, as far as that can be done.
-
-    Parameters
-    ----------
-    run
-        A row of `runs`.
-
-    Returns
-    -------
-    recipe, note
-        The note says what is used instead of the run's method or model, and why. It is None if they are used.
-    """
-    recipe = Recipe.of(reading=reading_of(run))
-    method, instead = recipe.method, f"The standard model ({recipe.model.hash}) is used"
-    if run["method"] != method.name:
-        return recipe, f"{instead} with the default settings, since {run['method']} cannot fit a shell."
-    recipe = replace(recipe, settings=method.settings(**json.loads(run["settings"])))
-    if run["model_hash"] == recipe.model.hash:
-        return recipe, None
-    try:
-        model = recipe.model if run["model"] == "shipped" else method.load_model(Path(run["model"]))
-    except UserError:
-        return recipe, f"{instead}, since the run's model, {run['model']}, has gone or cannot be read."
-    if model.hash != run["model_hash"]:
-        return recipe, f"{instead}, since the run's model ({run['model']}) has changed."
-    if method.is_older(model):
-        return recipe, f"{instead}, since the run's model, {run['model']}, is of a design that can only search."
-    return replace(recipe, model=model), None
-
-
-def _stored_sources(engine: Engine, shell: Row, curve: str) -> Iterator[Source]:
-    for cutout in cutouts.versions(engine.folder, shell["candidate_id"]) if shell.get("candidate_id") else ():
-        on_grid = tables.on_grid([shell], cutout.grid)
-        radius, v_exp = on_grid["radius_px"][0], on_grid["v_exp_channels"][0]
-        room = np.minimum(on_grid.centres[0] + 0.5, np.subtract(cutout.grid.shape, 0.5) - on_grid.centres[0])
-        if (room >= (v_exp, CUTOUT_RADII * radius, CUTOUT_RADII * radius)).all():
-            yield Source(cutout, Recipe.of(), curve, cube_note=IN_CUTOUT)
+    return Source(cube, Recipe.for_fits(run), curve, run, note if is_other else None)

@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,20 +31,19 @@ from hishells_tui.catalog.query.runs import job as open_job
 from hishells_tui.catalog.query.runs import located
 from hishells_tui.catalog.rows import Row
 from hishells_tui.catalog.storage.jobs import Job
-from hishells_tui.cube.grid import Coverage, Grid, Voxels, within
-from hishells_tui.cube.reader import cube_of
+from hishells_tui.cube.grid import Coverage, Grid, within
+from hishells_tui.cube.reader import Cube, cube_of
 from hishells_tui.cube.sky import separation_arcmin
 from hishells_tui.detect.radio_sources import is_absorption, is_continuum
-from hishells_tui.detect.workspace import Workspace
 from hishells_tui.errors import UserError
 from hishells_tui.inputs import DETECTION_P, LIKELY_SCORE, RULED_OUT_KMS
 from hishells_tui.measure.cutout import cut_out
 from hishells_tui.physics.distances import galaxy_at
 from hishells_tui.pipeline import probe_statistics as statistics
 from hishells_tui.pipeline.explain import VIEW_KMS, VIEW_PX
-from hishells_tui.pipeline.fit import BOX_STEP, measured, recipe_for_fits
+from hishells_tui.pipeline.fit import BOX_STEP, measured
 from hishells_tui.pipeline.probe_statistics import LEAST_CONTROLS, REACH_PX, Site, Sky, Target
-from hishells_tui.pipeline.recipe import Recipe
+from hishells_tui.pipeline.recipe import Recipe, read_for_search
 from hishells_tui.pipeline.run import Outcome, share_out
 from hishells_tui.pipeline.tables import on_sky
 from hishells_tui.pipeline.workers import Allowance
@@ -70,14 +70,8 @@ class Searched:
     """A run, and how to probe in its cube."""
 
     run: Row
-
-    @cached_property
-    def coverage(self) -> Coverage:
-        return Coverage.of_run(self.run)
-
-    @cached_property
-    def recipe_and_note(self) -> tuple[Recipe, str | None]:
-        return recipe_for_fits(self.run)
+    coverage: Coverage
+    recipe: Recipe
 
     @cached_property
     def is_there(self) -> bool:
@@ -100,7 +94,7 @@ class Searched:
     def has_room_for(self, listed: Row) -> bool:
         if not listed["radius_arcmin"] or listed["kind"] not in statistics.SIZES:
             return True
-        largest_px = min(self.recipe_and_note[0].settings.max_radius_px, min(self.coverage.grid.shape[1:]) / MAP_RADII)
+        largest_px = min(self.recipe.settings.max_radius_px, min(self.coverage.grid.shape[1:]) / MAP_RADII)
         return bool(listed["radius_arcmin"] <= largest_px * self.run["pixel_arcmin"])
 
 
@@ -118,8 +112,8 @@ class Task:
 
     @property
     def recipe_id(self) -> str:
-        recipes = [(cube.run["run_id"], cube.recipe_and_note[0]) for cube in self.cubes]
-        used = [(run_id, recipe.method.name, recipe.method.version, recipe.model.hash) for run_id, recipe in recipes]
+        recipes = {cube.run["run_id"]: cube.recipe for cube in self.cubes}
+        used = [(run_id, r.method.name, r.method.version, r.model.hash) for run_id, r in recipes.items()]
         return hashlib.sha256(json.dumps([VERSION, used, self.curve]).encode()).hexdigest()[:16]
 
 
@@ -143,7 +137,11 @@ def probe_lists(engine: Engine, chosen: ProbeFilter, allowance: Allowance) -> It
     objects = chosen.objects(engine)
     if not (runs := engine.rows("FROM runs WHERE grid_header IS NOT NULL ORDER BY finished_at DESC")):
         raise UserError("The catalog has no runs yet, and probes look in their cubes. `hishells run CUBE` makes one.")
-    by_cubes, out_of_reach = _assigned([Searched(located(engine, run)) for run in runs], objects)
+    # Runs that were searched alike share one recipe, and so one copy of their model.
+    how = itemgetter("method", "settings", "model", "model_hash")
+    recipes = {key: Recipe.for_fits(run) for key, run in {how(run): run for run in runs}.items()}
+    searched = [Searched(located(engine, run), Coverage.of_run(run), recipes[how(run)]) for run in runs]
+    by_cubes, out_of_reach = _assigned(searched, objects)
     done = {(row["list"], row["entry"]): row["recipe_id"] for row in engine.rows("FROM _latest_probes")}
     if new := [probe for probe in out_of_reach if done.get((probe["list"], probe["entry"])) != probe["recipe_id"]]:
         with open_job(engine, "probe", "objects that no cube can answer for") as job:
@@ -155,7 +153,7 @@ def probe_lists(engine: Engine, chosen: ProbeFilter, allowance: Allowance) -> It
         recipe_id = task.recipe_id
         if left := [listed for listed in held if done.get((listed["list"], listed["entry"])) != recipe_id]:
             work.append((Path(run["cube_path"]), partial(_probe_cubes, engine, replace(task, objects=left))))
-            task_bytes = max(task_bytes, *(c.recipe_and_note[0].memory_bytes(c.coverage.grid)[1] for c in cubes))
+            task_bytes = max(task_bytes, *(c.recipe.memory_bytes(c.coverage.grid)[1] for c in cubes))
         else:
             yield Outcome(Path(run["cube_path"]), "skipped", run["run_id"])
     yield from share_out(work, task_bytes, allowance)
@@ -217,27 +215,16 @@ def _probe_cubes(engine: Engine, task: Task, allowance: Allowance) -> Outcome:
     """Nothing shows in any view until all of a task's objects do."""
     run, shared = task.cubes[0].run, {"recipe_id": task.recipe_id}
     with open_job(engine, "probe", run["cube_path"]) as job, threadpool_limits(1):
-        searches = [_read(task, number, allowance, job) for number in range(len(task.cubes))]
+        searches = [Search(task, number, allowance, job) for number in range(len(task.cubes))]
         _publish(job, [probe | shared for probe in probe_objects(searches, task.objects)])
     return Outcome(Path(run["cube_path"]), "done", run["run_id"])
 
 
-def _read(task: Task, number: int, allowance: Allowance, job: Job) -> Search:
-    """Read the box of one cube that holds the objects and their surroundings."""
-    searched = task.cubes[number]
-    recipe = searched.recipe_and_note[0]
-    cube = recipe.with_margin(cube_of(searched.run))
-    places = np.array([_pixel(listed, cube.grid) for listed in task.objects])
-    room_px = np.array([[_room_px(listed, cube.grid, ROOM_PX)] for listed in task.objects])
+def _part_around(cube: Cube, objects: Sequence[Row]) -> Cube:
+    places = np.array([_pixel(listed, cube.grid) for listed in objects])
+    room_px = np.array([[_room_px(listed, cube.grid, ROOM_PX)] for listed in objects])
     starts, stops = (places - room_px).min(0).clip(0) // BOX_STEP * BOX_STEP, (places + room_px).max(0) + 1
-    cube = cube.part(*(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True)))
-
-    array_bytes, task_bytes = recipe.memory_bytes(cube.grid)
-    threads, scratch = allowance.plan(cube.name, len(task.cubes) * array_bytes, task_bytes, job.scratch)
-    voxels = cube.read(threads, scratch, partial(job.progress, "reading"))
-    v_kms = cube.grid.velocity(np.arange(cube.grid.shape[0]))
-    is_own = searched.has(v_kms) & ~np.any([other.has(v_kms) for other in task.cubes[:number]], 0)
-    return Search(searched, voxels, cube.grid, is_own, task, Workspace(threads, scratch, job.progress))
+    return cube.part(*(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True)))
 
 
 def _pixel(listed: Row, grid: Grid) -> tuple[float, float]:
@@ -265,13 +252,18 @@ def _publish(job: Job, probes: Sequence[Row]) -> None:
 
 
 class Search:
-    """The part of a cube that is read, with the fits around the task's objects and their controls."""
+    """The box of one of a task's cubes that holds the objects, with the fits around them and their controls."""
 
-    def __init__(self, cube: Searched, voxels: Voxels, grid: Grid, is_own: Array, task: Task, work: Workspace) -> None:
-        self.cube, self.voxels, self.grid, self.curve, self.work = cube, voxels, grid, task.curve, work
-        self.is_own = is_own  # [channel]: whether this cube answers for it
-        self.sky, self.trees = Sky.of(voxels), {name: self._tree(*places) for name, places in task.places.items()}
-        band, reaches = grid.shape[0], [_room_px(listed, grid, REACH_PX) + HOLDING_PX for listed in task.objects]
+    def __init__(self, task: Task, number: int, allowance: Allowance, job: Job) -> None:
+        self.cube, self.curve = task.cubes[number], task.curve
+        part = _part_around(self.cube.recipe.with_margin(cube_of(self.cube.run)), task.objects)
+        self.voxels, self.work = read_for_search(part, self.cube.recipe, allowance, job, len(task.cubes))
+        self.grid = grid = part.grid
+        band, v_kms = grid.shape[0], grid.velocity(np.arange(grid.shape[0]))
+        # [channel]: whether this cube answers for it
+        self.is_own = self.cube.has(v_kms) & ~np.any([other.has(v_kms) for other in task.cubes[:number]], 0)
+        self.sky, self.trees = Sky.of(self.voxels), {name: self._tree(*places) for name, places in task.places.items()}
+        reaches = [_room_px(listed, grid, REACH_PX) + HOLDING_PX for listed in task.objects]
         boxes = [Shell(band / 2, *_pixel(row, grid), px, band) for row, px in zip(task.objects, reaches, strict=True)]
         self.fits = self._without_radio_sources(self._fits("searching", ShellTable.of(boxes)))
 
@@ -282,7 +274,7 @@ class Search:
         return self._without_radio_sources(fits.select(finds(fits, injected).any(1)))
 
     def _fits(self, stage: str, near: ShellTable) -> ShellTable:
-        recipe, _ = self.cube.recipe_and_note
+        recipe = self.cube.recipe
         work = replace(self.work, progress=lambda _, fraction: self.work.progress(stage, fraction))
         fits = recipe.method.all_fits(self.voxels, self.grid, recipe.model, recipe.settings, work, near)
         return fits.select(self.is_own[np.rint(fits["channel"]).astype(int).clip(0, len(self.is_own) - 1)])
@@ -383,7 +375,7 @@ def _views(searches: Sequence[Search], listed: Row) -> list[View]:
 def _measured(view: View, best: ShellTable, listed: Row) -> Row:
     """The best fit with its cut-out; or without one, a cut-out of the gas in which a shell was likeliest."""
     search, grid = view.search, view.search.grid
-    source = {"run_id": search.cube.run["run_id"], "model_note": search.cube.recipe_and_note[1]}
+    source = {"run_id": search.cube.run["run_id"], "model_note": search.cube.recipe.note}
     if best:
         found = measured(search.voxels, grid, best, search.curve)
         return source | {"shell": found.shell, "cutout": found.cutout}

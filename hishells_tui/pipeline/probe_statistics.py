@@ -22,7 +22,7 @@ from hishells_tui.cube.grid import Grid, Voxels, within
 from hishells_tui.inputs import FITTED_MORPHOLOGIES, LIKELY_SCORE, RULED_OUT_KMS, Range
 from hishells_tui.physics.distances import velocity_likelihood
 from hishells_tui.physics.rotation import CURVES, lsr_velocity_kms
-from hishells_tui.shell import CENTRE_AND_SIZE, FAST_CHANNELS, ShellTable, finds, size_ratios
+from hishells_tui.shell import FAST_CHANNELS, ShellTable, finds, size_ratios
 from hishells_tui.simulate.gas import log_uniform
 from hishells_tui.simulate.injections import APART, USUAL_V_EXP_KMS, injected
 from hishells_tui.simulate.shells import TrueShell, made_fast
@@ -40,9 +40,7 @@ REMNANT_FAST_WEIGHT = 2.0
 # For each kind of object with a size: the usual radius of its shell over its own, and σ of the log of that.
 SIZES = {"snr": (1.15, 0.3), "hii": (1.3, 0.45), "shell": (1.0, 0.3)}
 LEAST_SIZE_PX = 2  # a smaller object says nothing of the size of any shell that can be seen
-LIST_IS_WRONG = (
-    0.02  # the weight that is left to a radius far from the listed one, or to a velocity far from a distance's
-)
+LIST_IS_WRONG = 0.02  # the weight left to a radius far from the listed one, or to a velocity far from a distance's
 DISTANCE_STEPS = ndtri((np.arange(15) + 0.5) / 15)  # in errors, each as likely as the next
 GALAXY_KPC = 40  # beyond this, a distance says nothing of the velocity
 
@@ -391,12 +389,8 @@ class Trial:
     shell: TrueShell
 
     def is_found(self, fits: ShellTable) -> bool:
-        own = fits.select(finds(fits, geometries([self.shell]))[:, 0])
+        own = fits.select(finds(fits, ShellTable.of([self.shell]))[:, 0])
         return bool(evidence(self.site.target, own, self.y, self.x)[0] > self.site.needed)
-
-
-def geometries(shells: Sequence[TrueShell]) -> ShellTable:
-    return ShellTable({name: np.array([getattr(shell, name) for shell in shells]) for name in CENTRE_AND_SIZE})
 
 
 def contrast_limits(
@@ -428,7 +422,7 @@ def contrast_limits(
             break
         shells = [trial.shell for trial in planned]
         with injected(rng, voxels, shells):
-            fits = search(geometries(shells))
+            fits = search(ShellTable.of(shells))
         trials += planned
         found += [trial.is_found(fits) for trial in planned]
     limits = np.array([_fitted_limits(trials, np.array(found, bool), sites, name) for name in FITTED_MORPHOLOGIES]).T

@@ -46,6 +46,7 @@ class Recipe:
     settings: Any
     reading: ReadOptions
     is_extragalactic: bool = False  # its shells are then named in RA and Dec. It is no part of a run's id
+    note: str | None = None  # which model is used and why, if that is not the model of the run that it stands for
 
     @classmethod
     def of(
@@ -74,6 +75,24 @@ class Recipe:
                 "Remove it, and run its cube again."
             )
         return cls(method, model, method.settings(**json.loads(run["settings"])), reading_of(run))
+
+    @classmethod
+    def for_fits(cls, run: Row) -> "Recipe":
+        """How to fit or probe in a run's cube: with its settings and model, as far as that can be done."""
+        recipe = cls.of()
+        method, instead = recipe.method, f"The standard model ({recipe.model.hash}) is used"
+        if run["method"] != method.name:
+            return replace(recipe, note=f"{instead} with the default settings, since {run['method']} cannot fit.")
+        recipe = replace(recipe, settings=method.settings(**json.loads(run["settings"])))
+        try:
+            model = recipe.model if run["model"] == "shipped" else method.load_model(Path(run["model"]))
+        except UserError:
+            fault = "has gone or cannot be read"
+        else:
+            if model.hash == run["model_hash"] and not method.is_older(model):
+                return replace(recipe, model=model)
+            fault = "is of a design that can only search" if model.hash == run["model_hash"] else "has changed"
+        return replace(recipe, note=f"{instead}, since the run's model, {run['model']}, {fault}.")
 
     @property
     def rotation_curve(self) -> str | None:
@@ -110,7 +129,10 @@ class Recipe:
         return found.without(is_continuum(voxels, found.candidates), CONTINUUM_REJECTION)
 
 
-def read_for_search(cube: Cube, recipe: Recipe, allowance: Allowance, job: Job) -> tuple[Voxels, Workspace]:
-    """The cube on its search grid, and a workspace that keeps its search within the allowance."""
-    threads, scratch = allowance.plan(cube.name, *recipe.memory_bytes(cube.grid), job.scratch)
+def read_for_search(
+    cube: Cube, recipe: Recipe, allowance: Allowance, job: Job, cubes: int = 1
+) -> tuple[Voxels, Workspace]:
+    """The cube on its search grid, and a workspace that keeps so many such `cubes` together within the allowance."""
+    array_bytes, task_bytes = recipe.memory_bytes(cube.grid)
+    threads, scratch = allowance.plan(cube.name, cubes * array_bytes, task_bytes, job.scratch)
     return cube.read(threads, scratch, partial(job.progress, "reading")), Workspace(threads, scratch, job.progress)

@@ -12,7 +12,7 @@ from hishells_tui.catalog.storage.folder import token
 from hishells_tui.errors import UserError
 from hishells_tui.measure.cutout import Cutout
 from hishells_tui.measure.masses import VERSION
-from hishells_tui.pipeline.fit import WHOLE, fit_in, source_for
+from hishells_tui.pipeline.fit import WHOLE, Source, fit_in, source_for
 
 BATCH_SHELLS = 500  # are stored together, so that little is lost if the work is cut short
 FROM_CUTOUT = 0  # the `measurement_version` of values from a stored cut-out, which a cube's will replace
@@ -33,23 +33,22 @@ OUTDATED = f"""
 
 def renew_measurements(engine: Engine) -> list[str]:
     """Measure each candidate and judged shell that is out of date, and say what was done. A repeat does the rest."""
-    pinned, versions, reasons = engine.pinned(), [], []
+    pinned, versions, reasons, source = engine.pinned(), [], [], None
     outdated = pinned.arrow(OUTDATED).select([*schema.sql_types("stored_candidates"), "is_of_run"])
     with runs.job(engine, "renew", "measurements") as job:
         for start in range(0, len(outdated), BATCH_SHELLS):
-            columns: dict[str, list[object]] = {"is_of_run": [], "shell": []}
+            renewed = []
             for done, shell in enumerate(outdated.slice(start, BATCH_SHELLS).to_pylist(), start):
                 job.progress("measuring", done / len(outdated))
                 try:
-                    again = _measured_again(pinned, shell)
+                    if not (shell["is_of_run"] and source and source.run and source.run["run_id"] == shell["run_id"]):
+                        source = source_for(pinned, shell)  # which then serves the other candidates of that run
+                    renewed.append({"is_of_run": shell["is_of_run"], "shell": _measured_again(source, shell)})
                 except UserError as error:
                     reasons.append(str(error))
-                    continue
-                columns["is_of_run"].append(shell["is_of_run"])
-                columns["shell"].append(again)
-                versions.append(again["measurement_version"])
-            if columns["shell"]:
-                engine.folder.store(f"measurements/{token()}.parquet", "stored_measurements", columns)
+            if renewed:
+                engine.folder.store(f"measurements/{token()}.parquet", "stored_measurements", renewed)
+            versions += [row["shell"]["measurement_version"] for row in renewed]
     notes = [
         f"Candidates and judged shells measured again: {len(versions):,} of {len(outdated):,} that were out of date."
     ]
@@ -60,9 +59,8 @@ def renew_measurements(engine: Engine) -> list[str]:
     return notes + [f"Left as before: {reason}" for reason in dict.fromkeys(reasons)][:MOST_REASONS]
 
 
-def _measured_again(engine: Engine, shell: Row) -> Row:
+def _measured_again(source: Source, shell: Row) -> Row:
     """A stored cut-out is coarser than the cube, so it serves only a shell that has no usable masses."""
-    source = source_for(engine, shell)
     in_cutout = isinstance(source.gas, Cutout)
     if in_cutout and (shell["spin_temperature_k"] or shell["measurement_version"] == FROM_CUTOUT):
         raise UserError(NO_CUBE)

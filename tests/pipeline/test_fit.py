@@ -14,7 +14,7 @@ from hishells_tui.cube.reader import Cube
 from hishells_tui.cube.sky import separation_arcmin
 from hishells_tui.detect.multiscale import propose
 from hishells_tui.detect.registry import METHODS
-from hishells_tui.pipeline.fit import recipe_for_fits
+from hishells_tui.pipeline.recipe import Recipe
 from tests.catalog.builders import add_objects
 from tests.detect import fields
 
@@ -293,9 +293,10 @@ def test_a_moved_cube_is_read_as_its_run_read_it_and_another_is_refused(hishells
 )
 def test_without_the_runs_model_its_settings_are_kept_and_the_model_that_is_used_is_named(catalog, run, said):
     [stored] = catalog.rows("FROM runs")
-    recipe, note = recipe_for_fits(stored | {"settings": '{"max_radius_px": 20}'} | run)
+    recipe = Recipe.for_fits(stored | {"settings": '{"max_radius_px": 20}'} | run)
+    note = recipe.note
     assert recipe.settings.max_radius_px == 20 and said in note and METHODS["multiscale"].load_model().hash in note
-    assert recipe_for_fits(stored)[1] is None
+    assert Recipe.for_fits(stored).note is None
 
 
 def test_a_place_may_be_an_ra_and_dec_or_an_object_and_a_shell_the_start_of_its_name(hishells, catalog, shell):
