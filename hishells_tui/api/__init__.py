@@ -3,15 +3,15 @@
 import os
 
 from hishells_tui import CATALOG_VARIABLE, DEFAULT_CATALOG
+from hishells_tui.api.assessing import Assessing
 from hishells_tui.api.cubes import find_shells, fit_shell, open_cube, simulate
 from hishells_tui.api.publishing import Publishing
-from hishells_tui.api.searching import Searching
 from hishells_tui.inputs import PathLike
 
 __all__ = ["Catalog", "find_shells", "fit_shell", "open_catalog", "open_cube", "simulate"]
 
 
-class Catalog(Searching, Publishing):
+class Catalog(Assessing, Publishing):
     """A folder of runs, verdicts and reference lists, which answers SQL.
 
     Nothing is created until the first write, and it reads as empty until then. Threads may share one.

@@ -1,4 +1,4 @@
-"""The commands that read cubes: demo, info, run, fit, probe, assess, train and simulate."""
+"""The commands that read cubes: demo, info, view, run, fit, probe, assess, train and simulate."""
 
 import shutil
 import sys
@@ -312,8 +312,7 @@ def probe(
         options.note(*chosen.remarks(opened.engine, len(rows)))
     else:
         options.print_query(opened, *chosen.table_query(opened.engine), format, limit)
-    for name, summary in summaries.items():
-        options.note(f"{name}: {summary}")
+    options.note(*(f"{name}: {summary}" for name, summary in summaries.items()))
     if failure:
         raise failure
 
@@ -397,11 +396,8 @@ def train(format: str, catalog: Path, **keywords: Any) -> None:
     with options.progress_line(opened):
         tests = opened.train(**keywords)
     kept, card = tests.meta["shells_kept"], tests.meta["card"]
-    for note in card["notes"]:
-        options.note(note)
-    options.note(
-        f"False examples that pass the score which keeps {kept:.0%} of the shells, on data not used in training:"
-    )
+    heading = f"False examples that pass the score which keeps {kept:.0%} of the shells, on data not used in training:"
+    options.note(*card["notes"], heading)
     options.print_rows(tests, format)
     if "validation_mse" in card:
         options.note(f"Validation MSE: {card['validation_mse']:.3f}. The paper's is {PAPER_MSE}.")

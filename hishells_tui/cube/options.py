@@ -68,12 +68,6 @@ class ReadOptions:
     def has_limits(self) -> bool:
         return bool(self.l_deg or self.b_deg or self.v_kms)
 
-    @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> "ReadOptions":
-        """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
-        arc = values.get("l_deg")
-        return cls(**{**values, "l_deg": arc and _unambiguous(*arc)})
-
 
 def checked(name: str, value: Any) -> Any:
     """The value of an option in its stored form, from a flag's text or from a Python value."""
@@ -133,4 +127,5 @@ def _unambiguous(start: float, end: float) -> Range:
 
 def reading_of(run: Mapping[str, Any]) -> ReadOptions:
     """The options with which a row of `runs` read its cube."""
-    return ReadOptions.from_dict(json.loads(run.get("reading") or "{}"))
+    values = json.loads(run.get("reading") or "{}")
+    return ReadOptions(**values | {"l_deg": (arc := values.get("l_deg")) and _unambiguous(*arc)})

@@ -241,21 +241,15 @@ class Cube:
         self.assumptions = (*self._from_header, *_findings(self._layout, binning, artefacts, blocks))
         return voxels
 
-    def read_box(self, channels: slice, rows: slice, columns: slice) -> np.ndarray:
-        """Read a part of the search grid, as ``cube[channels, rows, columns]`` does.
+    def __getitem__(self, key: Box | slice) -> np.ndarray:
+        """Read a part of the search grid, as in ``cube[10:20, :, 5:50]``.
 
-        Parameters
-        ----------
-        channels, rows, columns : slice
-            Of the grid, with no step.
-
-        Returns
-        -------
-        ndarray
-            That part of what `read` gives, but with the artefacts that only the whole cube gives away.
+        It is that part of what `read` gives, but with the artefacts that only the whole cube gives away.
         """
-        if not all(isinstance(cut, slice) and cut.step in (None, 1) for cut in (channels, rows, columns)):
+        cuts = key if isinstance(key, tuple) else (key,)
+        if len(cuts) > 3 or not all(isinstance(cut, slice) and cut.step in (None, 1) for cut in cuts):
             raise UserError("A cube takes up to three slices with no step, as in cube[10:20, :, 5:50].")
+        channels, rows, columns = *cuts, *EVERYTHING[len(cuts) :]
         wanted, margin = range(self.grid.shape[0])[channels], self._drift_channels and self._drift_channels + 1
         first = max(0, wanted.start - margin)
         box = (slice(first, wanted.stop + margin), rows, columns)
@@ -266,10 +260,6 @@ class Cube:
             if margin:
                 remove_drift(voxels, grid, self._contents)
         return voxels[wanted.start - first : wanted.stop - first]
-
-    def __getitem__(self, box: Box | slice) -> np.ndarray:
-        cuts: Any = box if isinstance(box, tuple) and len(box) <= 3 else (box,)
-        return self.read_box(*cuts, *EVERYTHING[len(cuts) :])
 
     @cached_property
     def _left_out(self) -> np.ndarray:

@@ -134,7 +134,7 @@ def write_cutout(gas: Cube | Cutout, shell: Row, path: Path) -> None:
         brightness_k, grid, origin = gas.brightness_k, gas.grid, STORED_CUTOUT
     else:
         box = _box(gas.grid, shell)
-        brightness_k, grid, origin = gas.read_box(*box), gas.grid.part(*box), str(gas.path)
+        brightness_k, grid, origin = gas[box], gas.grid.part(*box), str(gas.path)
     header = grid.header()
     for key, (column, comment) in SHELL_CARDS.items():
         if (value := shell[column]) is not None:

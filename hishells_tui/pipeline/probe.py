@@ -30,6 +30,7 @@ from hishells_tui.catalog.query.engine import Engine
 from hishells_tui.catalog.query.runs import job as open_job
 from hishells_tui.catalog.query.runs import located
 from hishells_tui.catalog.rows import Row
+from hishells_tui.catalog.schema import sql_types
 from hishells_tui.catalog.storage.jobs import Job
 from hishells_tui.cube.grid import Coverage, Grid, within
 from hishells_tui.cube.reader import Cube, cube_of
@@ -58,11 +59,6 @@ MAP_RADII = 2.5  # a shell is found only in a map of so many of its radii a side
 LEAST_NEW_KMS = 5  # a further cube is used if it adds so much to the band
 LEAST_GAS_SHARE = 0.1  # a cube with less of an object's likely gas sets none of its limits
 LIMITS = ("contrast_limit", "stalled_contrast_limit", "fast_contrast_limit")  # in the order of FITTED_MORPHOLOGIES
-RESULTS = (  # the columns that differ from one object to the next
-    *("list", "added_at", "entry", "other_shell", "run_id", "recipe_id", "model_note", "status", "p_value", "controls"),
-    *("searched_min_kms", "searched_max_kms", "limit_min_radius_arcmin", "limit_max_radius_arcmin"),
-    *("limit_min_v_exp_kms", "limit_max_v_exp_kms", *LIMITS, "shell"),
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -238,13 +234,12 @@ def _room_px(listed: Row, grid: Grid, least_px: float) -> float:
 
 
 def _publish(job: Job, probes: Sequence[Row]) -> None:
-    name = f"probe{job.status.job_id[:8]}"
-    ids = [f"{name}-{number}" for number in range(1, len(probes) + 1)]
-    columns = {column: [probe.get(column) for probe in probes] for column in RESULTS}
-    job.write("probes", {"probe_id": ids, "probed_at": datetime.now(UTC), **columns})
-    for probe_id, probe in zip(ids, probes, strict=True):
-        if cutout := probe.get("cutout"):
-            job.write("cutouts", {"run_id": probe["run_id"], "candidate_id": probe_id, **cutout.pack()})
+    name, now = f"probe{job.status.job_id[:8]}", datetime.now(UTC)
+    rows = [probe | {"probe_id": f"{name}-{number}", "probed_at": now} for number, probe in enumerate(probes, 1)]
+    job.write("probes", {column: [row.get(column) for row in rows] for column in sql_types("stored_probes")})
+    for row in rows:
+        if cutout := row.get("cutout"):
+            job.write("cutouts", {"run_id": row["run_id"], "candidate_id": row["probe_id"], **cutout.pack()})
     job.publish_probes(name)
 
 
@@ -319,7 +314,7 @@ class View(NamedTuple):
 
 
 def probe_objects(searches: Sequence[Search], objects: Sequence[Row]) -> list[Row]:
-    """Return each row of `reference_objects` with its RESULTS, and perhaps a `cutout`."""
+    """Return each row of `reference_objects` with its columns of `stored_probes`, and perhaps a `cutout`."""
     results = list(searches[0].work.map("probing", partial(_probe, searches), objects))
     limits = np.full((len(objects), len(LIMITS)), np.nan)
     for search in searches:  # an object's limit is the weakest that any of its cubes sets

@@ -9,6 +9,7 @@ import numpy as np
 from hishells_tui.arrays import Table
 from hishells_tui.catalog.query.engine import Engine
 from hishells_tui.catalog.query.runs import find_runs
+from hishells_tui.catalog.reviewer import GEOMETRY
 from hishells_tui.catalog.rows import Row
 from hishells_tui.cube.grid import Grid
 from hishells_tui.pipeline.tables import on_grid, shells_on_sky
@@ -42,47 +43,34 @@ def write_simulation(
     header["OBJECT"], header["ORIGIN"] = f"simulated {kind} sky, seed {seed}", "hishells simulate"
     fits.writeto(file, cube, header)
     names = np.array([f"simulated {number + 1}" for number in range(len(truth))])
-    rows = shells_on_sky(truth, grid).only(
-        "l_deg", "b_deg", "v_lsr_kms", "radius_arcmin", "v_exp_kms", "contrast", "axis_ratio"
-    )
-    return Table({"name": names}) | rows.columns
+    return Table({"name": names}) | shells_on_sky(truth, grid).only(*GEOMETRY, "contrast", "axis_ratio").columns
 
 
-def write_demo_field(path: Path) -> Table:
-    """Write the demo's cube, and return its shells. A field that is already there is left alone, so its run is too."""
-    path.parent.mkdir(exist_ok=True)
+def write_demo(cube: Path, stars: Path) -> Table:
+    """Write the demo's cube and a list of stars to probe, and return its shells.
+
+    A field that is already there is left alone, so its run is too.
+    """
+    cube.parent.mkdir(exist_ok=True)
     truth = write_simulation(file := io.BytesIO(), DEMO_KIND, DEMO_SEED)
-    if not path.exists() or path.read_bytes() != file.getvalue():
-        path.write_bytes(file.getvalue())
+    if not cube.exists() or cube.read_bytes() != file.getvalue():
+        cube.write_bytes(file.getvalue())
+    places = [f"{shell['l_deg']:.2f},{shell['b_deg']:.2f},yes" for shell in truth.rows()[:DEMO_STARS_IN_SHELLS]]
+    places += [f"{l_deg},{b_deg},no" for l_deg, b_deg in DEMO_STARS_ELSEWHERE]
+    if not stars.exists():
+        stars.write_text("name,l,b,has_shell\n" + "".join(f"star {n},{place}\n" for n, place in enumerate(places, 1)))
     return truth
 
 
-def demo_stars(truth: Table) -> list[Row]:
-    """A list to probe: stars at the centres of some of the demo's shells, and stars that have no shell."""
-    places = [(shell["l_deg"], shell["b_deg"], "yes") for shell in truth.rows()[:DEMO_STARS_IN_SHELLS]]
-    places += [(l_deg, b_deg, "no") for l_deg, b_deg in DEMO_STARS_ELSEWHERE]
-    return [
-        {"name": f"star {number}", "l": round(l_deg, 2), "b": round(b_deg, 2), "has_shell": has_shell}
-        for number, (l_deg, b_deg, has_shell) in enumerate(places, 1)
-    ]
-
-
 def beside_truth(engine: Engine, run_id: str, truth: Table) -> tuple[list[Row], int]:
-    """The run's candidates, best first, each with the true shell that it found; and how many shells were missed."""
+    """The run's candidates, best first, each with the true shell that it found; and how many shells were found."""
     grid = Grid.from_header(find_runs(engine, run_id)[0]["grid_header"])
     found, shells = engine.rows("FROM candidates WHERE run_id = ? ORDER BY score DESC", [run_id]), truth.rows()
-    rows = best_finders(on_grid(found, grid), on_grid(shells, grid))
-    true = dict(zip(rows.tolist(), shells, strict=True))
-
-    def described(shell: Row) -> str:
-        return "{l_deg:.2f} {b_deg:+.2f} {v_lsr_kms:+4.0f} {radius_arcmin:4.1f}' {v_exp_kms:4.1f}".format_map(shell)
-
+    finders = best_finders(on_grid(found, grid), on_grid(shells, grid)).tolist()
+    described = "{l_deg:.2f} {b_deg:+.2f} {v_lsr_kms:+4.0f} {radius_arcmin:4.1f}' {v_exp_kms:4.1f}".format_map
+    true = {row: described(shell) for row, shell in zip(finders, shells, strict=True) if row >= 0}
     table = [
-        {
-            "score": row["score"],
-            "found: l, b, v, radius, v_exp": described(row),
-            "simulated": described(true[i]) if i in true else "nothing",
-        }
+        {"score": row["score"], "found: l, b, v, radius, v_exp": described(row), "simulated": true.get(i, "nothing")}
         for i, row in enumerate(found)
     ]
-    return table, int((rows < 0).sum())
+    return table, len(true)

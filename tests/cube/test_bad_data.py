@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
-from hishells_tui.cube.options import ReadOptions
+from hishells_tui.cube.options import ReadOptions, reading_of
 from hishells_tui.cube.reader import open_cube
 from hishells_tui.errors import UserError
 from tests.cube.skies import CHANNEL_KMS, binned, cards, clouds, noise, sky, write
@@ -154,7 +154,7 @@ def test_bad_channels_are_blanked_within_the_band_and_cut_off_its_ends():
 def test_bad_channels_are_one_range_or_several_in_any_form():
     one, two = ReadOptions(blank_v_kms=(-5, 5)), ReadOptions(blank_v_kms=("20:30", [-5000, 5000] * u.m / u.s))
     assert (one.blank_v_kms, two.blank_v_kms) == (((-5, 5),), ((-5, 5), (20, 30)))
-    assert ReadOptions.from_dict(json.loads(json.dumps(asdict(two)))) == two
+    assert reading_of({"reading": json.dumps(asdict(two))}) == two
     assert ReadOptions(blank_v_kms=()) == ReadOptions()
     for wrong in (5, (5, -5), [(1, 2, 3)]):
         with pytest.raises(UserError, match="blank_v_kms"):

@@ -206,7 +206,7 @@ def test_the_step_to_the_lsr_follows_the_direction_across_a_wide_map(tmp_path):
     assert np.isfinite(errors).mean() > 0.6
     assert np.nanmax(np.abs(errors)) < 0.05
     box = np.s_[10:20, 30:50, 100:130]
-    np.testing.assert_allclose(cube.read_box(*box), voxels[box], atol=1e-4)
+    np.testing.assert_allclose(cube[box], voxels[box], atol=1e-4)
 
 
 def test_a_map_with_corners_off_the_sky_is_read_and_its_distortion_is_told(tmp_path):

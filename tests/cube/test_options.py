@@ -4,7 +4,7 @@ import astropy.units as u
 import numpy as np
 import pytest
 
-from hishells_tui.cube.options import ReadOptions
+from hishells_tui.cube.options import ReadOptions, reading_of
 from hishells_tui.cube.sky import within_longitudes
 from hishells_tui.errors import UserError
 
@@ -46,5 +46,5 @@ def test_a_wrong_value_is_refused_by_the_options_name(name, given):
 
 def test_a_wide_arc_through_zero_survives_a_copy_and_a_catalog_of_0_1_0():
     options = ReadOptions(l_deg="-100:100")
-    assert options == replace(options) == ReadOptions.from_dict({"l_deg": [260.0, 100.0]})
+    assert options == replace(options) == reading_of({"reading": '{"l_deg": [260.0, 100.0]}'})
     assert within_longitudes([259, 261, 99, 101], *options.l_deg).tolist() == [False, True, True, False]

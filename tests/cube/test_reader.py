@@ -11,7 +11,7 @@ from astropy.io import fits
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hishells_tui.cube import resample
-from hishells_tui.cube.options import ReadOptions
+from hishells_tui.cube.options import ReadOptions, reading_of
 from hishells_tui.cube.reader import OutsideLimits, open_cube
 from hishells_tui.errors import UserError
 from tests.cube.skies import CHANNEL_KMS, HI_HZ, LIGHT_KMS, SHAPE, binned, cards, header, sky, write, write_hollow
@@ -104,7 +104,7 @@ def test_packing_changes_nothing(path, form):
         path.write_bytes(b"".join(map(gzip.compress, [whole[:5000], whole[5000:]] if "two" in form else [whole])))
     expected, cube = np.where(data == -32768, np.nan, data / 1000), open_cube(path)
     assert_allclose(cube.read(threads=2), expected, rtol=1e-6)
-    assert_allclose(cube.read_box(*np.s_[4:9, 3:12, 6:]), expected[4:9, 3:12, 6:], rtol=1e-6)
+    assert_allclose(cube[4:9, 3:12, 6:], expected[4:9, 3:12, 6:], rtol=1e-6)
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
@@ -120,7 +120,7 @@ def test_threads_strips_disk_and_boxes_give_the_same_in_any_axis_order(path, mon
     monkeypatch.setattr(resample, "SLAB_CELLS", 100)
     cube, fractions = open_cube(path), []
     assert_allclose(cube.read(3, path.parent, fractions.append)[:], expected, rtol=1e-5)
-    assert_allclose(cube.read_box(*np.s_[3:15, 2:9, 1:7]), expected[3:15, 2:9, 1:7], rtol=1e-5)
+    assert_allclose(cube[3:15, 2:9, 1:7], expected[3:15, 2:9, 1:7], rtol=1e-5)
     assert fractions == sorted(fractions)
     assert fractions[-1] == 1
 
@@ -187,7 +187,7 @@ def test_the_frame_and_the_beam_are_asked_for_together_and_taken_from_flags(path
     write(path, sky(), BUNIT="Jy/beam", BMAJ=-1.0, BMIN=-1.0, SPECSYS=None)
     with pytest.raises(UserError, match=r"--frame.*--beam"):
         open_cube(path)
-    options = ReadOptions.from_dict(json.loads(json.dumps(asdict(ReadOptions((80, 70), "lsr")))))
+    options = reading_of({"reading": json.dumps(asdict(ReadOptions((80, 70), "lsr")))})
     assert options == ReadOptions((80, 70), "lsr")
     assert_allclose(open_cube(path, options).read(), sky() * kelvin_per_jansky(80, 70), rtol=1e-5)
 

@@ -83,8 +83,8 @@ def test_held_values_stay_as_they_were_given(cube):
 
 def test_only_the_neighbourhood_is_read(tmp_path, monkeypatch):
     sky = fields.field(shape=(64, 96, 600))
-    cube, widths, read_box = open_cube(fields.write(tmp_path / "wide.fits", sky)), [], Cube.read_box
-    monkeypatch.setattr(Cube, "read_box", lambda *box: widths.append((part := read_box(*box)).shape[2]) or part)
+    cube, widths, read_box = open_cube(fields.write(tmp_path / "wide.fits", sky)), [], Cube.__getitem__
+    monkeypatch.setattr(Cube, "__getitem__", lambda *box: widths.append((part := read_box(*box)).shape[2]) or part)
     fitted = fit_shell(cube, *cube.grid.to_galactic(66, 62), -41)
     assert fitted["radius_arcmin"] == pytest.approx(16.8, rel=0.1)
     assert 0 < max(widths) < 150
