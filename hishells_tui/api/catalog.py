@@ -3,14 +3,14 @@
 It also exports the types and constants that the front ends need for those.
 """
 
-import codecs
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hishells_tui.api.queries import Queries, catalog_path
 from hishells_tui.catalog import distances, images, schema
+from hishells_tui.catalog.lists import CrossMatch, add_list, cross_match, remove_list
 from hishells_tui.catalog.merge import MergeReport, merge
 from hishells_tui.catalog.probes import ProbeFilter
 from hishells_tui.catalog.query import shells
@@ -25,14 +25,12 @@ from hishells_tui.catalog.storage.jobs import COMMAND, HISHELLS, JobStatus
 from hishells_tui.catalog.storage.upkeep import Finding
 from hishells_tui.cube.options import CHOICES, ReadOptions
 from hishells_tui.errors import UserError
-from hishells_tui.inputs import OBJECT_KINDS, Distance, PathLike, as_list, as_path, as_paths, optional_distance
-from hishells_tui.lists.columns import ROLES, SERVER, SOURCES, Choices, ImportReport, parse_uses
+from hishells_tui.inputs import PathLike, as_list, as_path, as_paths, optional_distance, require_choice
+from hishells_tui.lists.columns import ROLES, SERVER, SOURCES, Choices, parse_uses
 
 if TYPE_CHECKING:
-    import pyarrow as pa
     from astropy.table import Table
 
-    from hishells_tui.catalog.lists import CrossMatch
     from hishells_tui.measure.counterpart import ImageViews
     from hishells_tui.measure.views import Views
 
@@ -146,10 +144,13 @@ class BaseCatalog(Queries):
         name = Path(path.name.removesuffix(".gz")).stem if name is None else name
         if kind is None and replace:
             kind = self.find_list(name)["kind"]
-        choices = _choices(kind, use, equinox, encoding, optional_distance(distance_kpc, distance_error_kpc))
+        distance = optional_distance(distance_kpc, distance_error_kpc)
+        choices = Choices(kind or "", parse_uses(use), equinox, encoding, distance)
         if not path.exists():  # it may be a pipe
             raise UserError(f"There is no file {path}.")
-        return self._store_list(name, choices.kind, *read_list(path, choices), str(path.resolve()), replace)
+        objects, report = read_list(path, choices)
+        add_list(self.folder, name, choices.kind, objects, str(path.resolve()), replace)
+        return AddedList(name, len(objects), report.columns, report.notes)
 
     def fetch_list(self, name: str, *, server: str = SERVER, timeout_s: float = 30, replace: bool = False) -> AddedList:
         """Download or refresh a published list from VizieR, as `hishells lists fetch` does.
@@ -171,23 +172,12 @@ class BaseCatalog(Queries):
         from hishells_tui.lists.formats import download
         from hishells_tui.lists.objects import parse_list
 
-        if name not in SOURCES:
-            raise UserError(f"{name!r} is not a list that can be fetched. Choose from {', '.join(SOURCES)}.")
+        require_choice(name, SOURCES, "a list that can be fetched")
         source = SOURCES[name]
         replace = replace or bool(self.rows("FROM lists WHERE list = ? AND starts_with(source, 'VizieR ')", [name]))
         objects, report = parse_list(download(source.table, server, timeout_s), Choices(source.kind))
-        return self._store_list(name, source.kind, objects, report, f"VizieR {source.table}", replace)
-
-    def _store_list(
-        self, name: str, kind: str, objects: "pa.Table", report: ImportReport, source: str, replace: bool
-    ) -> AddedList:
-        from hishells_tui.catalog import lists
-
-        lists.add_list(self.folder, name, kind, objects, source, replace)
-        columns = {
-            role: f"{labels}  [{how}]" if labels and how else labels or how for role, labels, how in report.taken
-        }
-        return AddedList(name, len(objects), columns, report.notes)
+        add_list(self.folder, name, source.kind, objects, f"VizieR {source.table}", replace)
+        return AddedList(name, len(objects), report.columns, report.notes)
 
     def find_list(self, name: str) -> Row:
         """Return a list's row of the view `lists`."""
@@ -196,9 +186,7 @@ class BaseCatalog(Queries):
 
     def remove_list(self, name: str) -> None:
         """Remove a list and its matches."""
-        from hishells_tui.catalog import lists
-
-        lists.remove_list(self.folder, name)
+        remove_list(self.folder, name)
 
     def xmatch(
         self,
@@ -237,11 +225,9 @@ class BaseCatalog(Queries):
         table.meta["notes"] = found.notes
         return table
 
-    def xmatch_rows(self, where: ShellFilter, unmatched: bool, summary: bool, limit: int | None) -> "CrossMatch":
+    def xmatch_rows(self, where: ShellFilter, unmatched: bool, summary: bool, limit: int | None) -> CrossMatch:
         """Do as `xmatch`, but return plain Python values, and how many rows there are without the limit."""
-        from hishells_tui.catalog import lists
-
-        return lists.cross_match(self.engine, where, unmatched, summary, limit)
+        return cross_match(self.engine, where, unmatched, summary, limit)
 
     # Images
 
@@ -280,9 +266,8 @@ class BaseCatalog(Queries):
             What was assumed in reading the headers.
         """
         reading = ReadOptions(frame=frame, velocity_unit=velocity_unit, car=car)
-        return images.add(
-            self.folder, name, as_paths(files, "files"), reading, unit, images.parse_levels(levels), replace
-        )
+        paths, contours = as_paths(files, "files"), images.parse_levels(levels)
+        return images.add(self.folder, name, paths, reading, unit, contours, replace)
 
     def remove_image(self, name: str) -> None:
         """Remove an image from the catalog. Its files are not deleted."""
@@ -432,25 +417,3 @@ class BaseCatalog(Queries):
     def cancel(self, job_id: str) -> None:
         """Stop a live job, or dismiss one that has ended."""
         jobs.cancel(self.folder, job_id)
-
-
-def _choices(kind: Any, use: Any, equinox: Any, encoding: Any, distance: Distance | None) -> Choices:
-    """Check what the user says about a list."""
-    if kind not in OBJECT_KINDS:
-        raise UserError(f"{kind!r} is not a kind of list. Choose from {', '.join(OBJECT_KINDS)}.")
-    if equinox is not None and equinox not in range(1800, 2001):
-        raise UserError(f"The equinox is a year from 1800 to 2000, not {equinox!r}.")
-    try:
-        encoding = codecs.lookup(str(encoding)).name
-    except LookupError:
-        raise UserError(f"{encoding!r} is not an encoding. Try utf-8, cp1252 or utf-16.") from None
-    terms = [f"{role}={column or ''}" for role, column in use.items()] if isinstance(use, Mapping) else as_list(use)
-    uses = parse_uses(map(str, terms))
-    if distance is None:
-        return Choices(kind, uses, equinox, encoding)
-    if uses.get("distance") or uses.get("distance_error"):
-        raise UserError("Give --distance or a column of distances with --use, not both.")
-    kpc, error_kpc = distance[0], distance[1] or 0.0
-    if error_kpc >= kpc:
-        raise UserError(f"{kpc:g},{error_kpc:g} is not a distance in kpc with a smaller error, such as 780 or 1.6,0.2.")
-    return Choices(kind, uses, equinox, encoding, (kpc, error_kpc))

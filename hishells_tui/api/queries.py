@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from hishells_tui.catalog import probes, review_log, schema
 from hishells_tui.catalog.query import runs, shells
 from hishells_tui.catalog.query.engine import Engine, Parameters
-from hishells_tui.catalog.query.filter import Filter, ShellFilter, reviewer_name
+from hishells_tui.catalog.query.filter import Filter, ShellFilter, as_name, reviewer_name
 from hishells_tui.catalog.rows import Row, Rows, ShellLike, to_astropy
 from hishells_tui.catalog.storage import upkeep
 from hishells_tui.catalog.storage.folder import Contents, Folder
 from hishells_tui.errors import UserError
-from hishells_tui.inputs import BUILT_IN_LIST, DETECTION_P, PathLike, as_list
+from hishells_tui.inputs import ACCEPTING_VERDICTS, BUILT_IN_LIST, DETECTION_P, PathLike, as_list
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -22,6 +23,21 @@ if TYPE_CHECKING:
     from hishells_tui.measure.cutout import Cutout
 
 MOST_NEIGHBOURS = 100
+AGREEMENT = f"""
+    WITH classes AS (
+        SELECT *, if(verdict IN {ACCEPTING_VERDICTS}, 'accepted', verdict) AS class FROM opinions
+        WHERE verdict <> 'disputed'
+    ),
+    pairs AS (
+        SELECT one.reviewer, other.reviewer AS other_reviewer, count(*) AS shells,
+            avg((one.class = other.class)::INTEGER) AS agreement,
+            histogram(one.class) AS firsts, histogram(other.class) AS seconds,
+            coalesce(list_sum([firsts[c] * seconds[c] FOR c IN map_keys(firsts)]), 0) / shells ** 2 AS by_chance
+        FROM classes one JOIN classes other USING (candidate_id) WHERE one.reviewer < other.reviewer GROUP BY 1, 2
+    )
+    SELECT reviewer, other_reviewer, shells, agreement, (agreement - by_chance) / nullif(1 - by_chance, 0) AS kappa
+    FROM pairs ORDER BY ALL
+"""
 
 
 class Queries:
@@ -220,7 +236,11 @@ class Queries:
         list of dict
             Rows of `review_log`, oldest first.
         """
-        return shells.history(self.engine, shell)
+        query = """
+            SELECT * EXCLUDE (author, is_anchor, place, shell_id) FROM _entries
+            WHERE NOT is_anchor AND shell_id IN (SELECT shell_id FROM _entries WHERE candidate_id = ?) ORDER BY place
+        """
+        return self.rows(query, [shells.whole_row(self.engine, shell)["candidate_id"]])
 
     def matches(self, shell: ShellLike) -> Rows:
         """List the objects of the reference lists that lie inside a shell.
@@ -235,7 +255,7 @@ class Queries:
         list of dict
             Rows of `matches`, the least likely by chance first.
         """
-        return shells.matches(self.engine, shell)
+        return shells.matches_at(self.engine, shells.whole_row(self.engine, shell))
 
     def shell_ids(self, where: ShellFilter) -> list[str]:
         """List the candidate_id of each filtered shell, in order."""
@@ -281,7 +301,13 @@ class Queries:
 
     def verdicts(self, reviewer: str | None = None) -> dict[str, str]:
         """Return the verdict of each shell that has one, by candidate_id; or else those that one reviewer gave."""
-        return review_log.verdicts(self.engine, reviewer)
+        query = "SELECT automatic.candidate_id, verdict FROM _judged WHERE verdict IS NOT NULL"
+        if reviewer:
+            query = "SELECT candidate_id, verdict FROM opinions WHERE reviewer = lower(?)"
+        # Two lists come into Python several times as fast as the rows.
+        as_lists = f"SELECT list(candidate_id) AS ids, list(verdict) AS verdicts FROM ({query})"
+        [row] = self.rows(as_lists, [reviewer] if reviewer else None)
+        return dict(zip(row["ids"] or (), row["verdicts"] or (), strict=True))
 
     def standing_statements(self, shell: Row) -> Rows:
         """List each value that counts for a field of a shell, as text, with the reviewers who gave it."""
@@ -293,11 +319,22 @@ class Queries:
 
     def review_progress(self) -> Row:
         """Count the shells, those with a verdict, those with several, and the open disputes and conflicts."""
-        return review_log.progress(self.engine)
+        query = """
+            SELECT count(*) AS shells, count(verdict) AS judged, count(*) - count(verdict) AS "left",
+                count(*) FILTER (reviewers > 1) AS judged_twice, count(*) FILTER (verdict = 'disputed') AS disputed,
+                count(conflicts) AS conflicts, count(settled_by) AS settled
+            FROM _bare_shells
+        """
+        return self.rows(query)[0]
 
     def agreement(self) -> Rows:
-        """For each two reviewers, count the shells that both judged, and give their agreement and Cohen's kappa."""
-        return review_log.agreement(self.engine)
+        """For each two reviewers, count the shells that both judged, and give their agreement and Cohen's kappa.
+
+        It goes by each one's own latest verdicts, and leaves out settlements. `shell` and `likely` are one class.
+        Kappa is the agreement beyond that of two who judge at random, each at their own rates (Cohen 1960).
+        It is None where both put every shell in the same class.
+        """
+        return self.rows(AGREEMENT)
 
     # Listed objects and their probes
 
@@ -311,7 +348,10 @@ class Queries:
 
     def probe_named(self, name: str) -> Row | None:
         """Return the row of `probes` that a name means. None if it means a shell of the catalog, or nothing."""
-        return probes.find_probe(self.engine, name) if probes.is_only_probed(self.engine, name) else None
+        shell_name = as_name(schema.as_text(name))
+        if not self.probes_named(name) or self.rows("SELECT 1 FROM _bare_all_shells WHERE name = ?", [shell_name]):
+            return None
+        return probes.find_probe(self.engine, name)
 
     def probe_counts(self) -> Rows:
         """For each list, count its objects, those that were probed, and the detections."""
@@ -345,7 +385,8 @@ class Queries:
 
     def stages(self, run_id: str) -> Rows:
         """List the stages of one run, even if other runs are damaged."""
-        return runs.stages(self.engine, run_id)
+        alone = replace(self.folder, without=frozenset(self.contents().runs) - {run_id})
+        return Engine(alone).rows("SELECT stage, pixel_fraction, blobs FROM stored_stages ORDER BY step")
 
 
 def catalog_path(folder: PathLike) -> Path:

@@ -162,7 +162,7 @@ def adopt_run_distances(engine: Engine, other: Folder) -> tuple[list[str], list[
     new = {run_id: row for run_id, row in theirs.items() if run_id and run_id not in ours}
     if new:
         _give(engine, list(new.values()))
-    here = {flag for row in ({"": {}} | ours | new).values() for flag in _as_flags(row)}
+    here = {flag for row in [ours.get("", {}), *ours.values(), *new.values()] for flag in _as_flags(row)}
     return list(new), [flag for row in theirs.values() for flag in _as_flags(row) if flag not in here]
 
 

@@ -1,13 +1,12 @@
 """Store reference lists, match shells against them both ways, and tell what accident alone would give."""
 
+import math
 import time
 from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
 
 from hishells_tui.catalog.query.engine import Engine, require_counts
 from hishells_tui.catalog.query.filter import ShellFilter
@@ -20,11 +19,12 @@ from hishells_tui.errors import UserError
 from hishells_tui.inputs import BUILT_IN_LIST
 
 if TYPE_CHECKING:
+    import numpy as np
     import pyarrow as pa
 
 NEIGHBOURS = 16  # with simulated lists, thin or thick, 4.0 to 4.6% of shells then get a chance under 0.05
-SMALLEST_AXIS = np.radians(1 / 60)  # so that repeated positions have a finite density
-SKY_DEG2 = 4 * np.pi * np.degrees(1) ** 2
+SMALLEST_AXIS = math.radians(1 / 60)  # so that repeated positions have a finite density
+SKY_DEG2 = 4 * math.pi * math.degrees(1) ** 2
 
 SHIFTS = [-2, -1, 1, 2]  # steps in longitude, each wider than nine shells in ten
 SMALLEST_STEP_DEG = 0.5
@@ -60,20 +60,22 @@ def remove_list(folder: Folder, name: str) -> None:
     folder.delete(folder.files_named("lists", name))
 
 
-def local_density_per_deg2(l_deg: np.ndarray, b_deg: np.ndarray) -> np.ndarray:
+def local_density_per_deg2(l_deg: "np.ndarray", b_deg: "np.ndarray") -> "np.ndarray":
     """Return how crowded a list is around each of its objects, which sets the chance of an accidental match.
 
     The area is the circle that holds an object's nearest neighbours, or the ellipse that they fill if that is smaller.
     The circle alone would take in empty sky beside the Galactic plane and beyond a list's edge.
     """
+    import numpy as np
     from scipy.spatial import KDTree
+
+    from hishells_tui.cube.sky import unit_vector
 
     count = len(l_deg)
     if count < 4:
         return np.full(count, count / SKY_DEG2)
     neighbours = min(NEIGHBOURS, count - 1)
-    lon, lat = np.radians(l_deg), np.radians(b_deg)
-    points = np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+    points = unit_vector(l_deg, b_deg)
     # A tree is slow among equal points, so each place enters it once, and counts for as many objects as are there.
     places, place_of, repeats = np.unique(points, axis=0, return_inverse=True, return_counts=True)
     chords, nearest = KDTree(places).query(places, range(1, min(neighbours + 1, len(places)) + 1))
@@ -118,29 +120,25 @@ def matched(engine: Engine, where: ShellFilter, limit: int | None = None) -> Row
     """The filtered shells with the objects inside them: the least likely by chance first, unless the filter sorts."""
     tables, parameters = _tables(engine, where)
     order = where.order() if where.sort else "ORDER BY chance, score DESC, candidate_id"
-    return engine.rows(
-        f"""{tables}
+    query = f"""{tables}
         SELECT name, score, verdict, found.* FROM _matches('chosen', 'objects') found JOIN chosen USING (candidate_id)
         {order}, chance, list, entry LIMIT ?
-        """,
-        [*parameters, limit],
-    )
+    """
+    return engine.rows(query, [*parameters, limit])
 
 
 def unmatched(engine: Engine, where: ShellFilter) -> Rows:
     """The objects in the searched sky that lie inside none of the filtered shells."""
     tables, parameters = _tables(engine, where)
     place, place_parameters = where.place_condition()
-    rows = engine.rows(
-        f"""{tables}
+    query = f"""{tables}
         SELECT list, kind, name, entry, l_deg, b_deg, radius_arcmin, distance_kpc, v_lsr_kms,
             list(run_id ORDER BY run_id) AS run_ids
         FROM objects JOIN searched ON in_footprint(l_deg, b_deg, searched)
         ANTI JOIN (SELECT object.list, object.entry FROM _inside('chosen', 'objects')) USING (list, entry)
         WHERE {place} GROUP BY ALL ORDER BY list, entry
-        """,
-        [*parameters, *place_parameters],
-    )
+    """
+    rows = engine.rows(query, [*parameters, *place_parameters])
     _keep_on_grid(engine, rows)
     return rows
 
@@ -152,8 +150,7 @@ def summary(engine: Engine, where: ShellFilter) -> Rows:
     """
     tables, parameters = _tables(engine, where)
     place, place_parameters = where.place_condition()
-    return engine.rows(
-        f"""{tables},
+    query = f"""{tables},
         step AS (SELECT greatest(2 * quantile_cont(radius_arcmin, 0.9) / 60, {SMALLEST_STEP_DEG}) AS deg FROM chosen),
         moved AS MATERIALIZED (
             SELECT list, steps <> 0 AS is_shifted, b_deg,
@@ -180,9 +177,8 @@ def summary(engine: Engine, where: ShellFilter) -> Rows:
             END AS shifted_matches
         FROM (SELECT DISTINCT list FROM objects) LEFT JOIN inside USING (list) LEFT JOIN in_sky USING (list)
         ORDER BY list
-        """,
-        [*parameters, *place_parameters],
-    )
+    """
+    return engine.rows(query, [*parameters, *place_parameters])
 
 
 def _described(count: Row) -> str:

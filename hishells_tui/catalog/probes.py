@@ -6,7 +6,7 @@ from typing import Any
 
 from hishells_tui.catalog import schema
 from hishells_tui.catalog.query.engine import Engine
-from hishells_tui.catalog.query.filter import as_name, object_condition
+from hishells_tui.catalog.query.filter import object_condition
 from hishells_tui.catalog.rows import Row, Rows
 from hishells_tui.errors import UserError
 from hishells_tui.inputs import DETECTION_P, LIKELY_SCORE, OBJECT_KINDS, RULED_OUT_KMS, SIDES, as_list, require_choice
@@ -151,17 +151,8 @@ def probes_named(engine: Engine, name: str) -> Rows:
     """List the probes with this id, or of an object of this name or LIST:NAME, whatever its case and spaces."""
     if not engine.folder.contents().files["stored_probes"]:
         return Rows([])
-    return engine.rows(
-        f"FROM probes WHERE probe_id = $1 OR _folded($1) IN (_folded(object), _folded(list || ':' || object)) {ORDER}",
-        [schema.as_text(name.strip())],
-    )
-
-
-def is_only_probed(engine: Engine, name: str) -> bool:
-    """Whether a name that a user gave means a probed object, and no shell of the catalog."""
-    if not probes_named(engine, name):
-        return False
-    return not engine.rows("SELECT 1 FROM all_shells WHERE name = ?", [as_name(schema.as_text(name.strip()))])
+    is_named = "probe_id = $1 OR _folded($1) IN (_folded(object), _folded(list || ':' || object))"
+    return engine.rows(f"FROM probes WHERE {is_named} {ORDER}", [schema.as_text(name.strip())])
 
 
 def find_probe(engine: Engine, name: str) -> Row:

@@ -1,4 +1,4 @@
-"""The log of reviews: its files, what an entry says in words, and how well reviewers agree.
+"""The log of reviews: its files, and what an entry says in words.
 
 The files under reviews/ are JSON Lines that are only ever appended to, one line an entry.
 """
@@ -14,12 +14,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from hishells_tui.catalog.query.engine import Engine
-from hishells_tui.catalog.rows import Row, Rows
+from hishells_tui.catalog.rows import Row
 from hishells_tui.catalog.storage.folder import Folder, parse_entries, token
 from hishells_tui.catalog.storage.upkeep import prepare
 from hishells_tui.errors import UserError
-from hishells_tui.inputs import ACCEPTING_VERDICTS
 
 CORRECTION_TEXTS = {
     "l_deg": "l {:.3f}",
@@ -28,12 +26,16 @@ CORRECTION_TEXTS = {
     "radius_arcmin": "radius {:.1f} arcmin",
     "v_exp_kms": "expansion {:.1f} km/s",
 }
-STAMP = ("review_id", "reviewer", "reviewed_at", "sequence", "shell")  # all that an anchor has
+ANCHOR = ("review_id", "reviewer", "reviewed_at", "sequence", "name", "candidate_id")  # an anchor has only these
 
 
 def candidate_of(entry: Row) -> str | None:
     """Return the candidate_id that an entry is about. An undo has none."""
     return entry["shell"].get("candidate_id") if isinstance(entry.get("shell"), dict) else None
+
+
+def _is_by(reviewer: str, entry: Row) -> bool:
+    return str(entry.get("reviewer")).lower() == reviewer.lower()
 
 
 def as_lines(entries: Sequence[Row]) -> bytes:
@@ -47,9 +49,8 @@ class ReviewLog:
         self._folder = folder
         self._bytes_read: dict[str, int] = {}
         self._highest_sequence = 0
-        # For each candidate_id and review_id, whose opinion that entry is, in lower case; None for a settlement.
-        self._authors: defaultdict[str, dict[str, str | None]] = defaultdict(dict)
-        self._said: dict[str, Row] = {}  # each entry but the anchors, by review_id, less its copy of the shell
+        # The entries on each candidate, by review_id. Of their copy of the shell they keep its name and id.
+        self._entries: defaultdict[str, dict[str, Row]] = defaultdict(dict)
         self._undone_ids: set[str] = set()
         self._lock = threading.RLock()
 
@@ -69,18 +70,15 @@ class ReviewLog:
                     if isinstance(entry.get("sequence"), int):
                         self._highest_sequence = max(self._highest_sequence, entry["sequence"])
                     if candidate_id := candidate_of(entry):
-                        author = None if entry.get("is_settlement") else str(entry.get("reviewer")).lower()
-                        self._authors[candidate_id][entry["review_id"]] = author
-                        if any(value is not None for key, value in entry.items() if key not in STAMP):
-                            named = {"name": entry.pop("shell").get("name"), "candidate_id": candidate_id}
-                            self._said[entry["review_id"]] = named | entry
+                        named = {"name": entry.pop("shell").get("name"), "candidate_id": candidate_id}
+                        self._entries[candidate_id][entry["review_id"]] = named | entry
                     elif isinstance(entry.get("retracts"), str):
                         self._undone_ids.add(entry["retracts"])
 
     def judged_ids(self) -> set[str]:
         """Return the id of each candidate that has ever had an entry, even one that was undone."""
         self.read_new_lines()
-        return {candidate_id for candidate_id, authors in self._authors.items() if authors}
+        return {candidate_id for candidate_id, entries in self._entries.items() if entries}
 
     def standing(self, reviewer: str) -> list[Row]:
         """List a reviewer's entries that have not been undone, oldest first."""
@@ -92,8 +90,9 @@ class ReviewLog:
 
         with self._lock:
             self.read_new_lines()
-            own = [entry for entry in self._said.values() if str(entry.get("reviewer")).lower() == reviewer.lower()]
-            return sorted((entry for entry in own if entry["review_id"] not in self._undone_ids), key=order)
+            own = [entry for entries in self._entries.values() for entry in entries.values() if _is_by(reviewer, entry)]
+        said = (entry for entry in own if any(entry[key] is not None for key in entry.keys() - ANCHOR))
+        return sorted((entry for entry in said if entry["review_id"] not in self._undone_ids), key=order)
 
     def append(self, reviewer: str, entry: Row, judged_ids: Sequence[str] = (), anchor: Row | None = None) -> None:
         """Write one entry, wholly or not at all. It is on the disk when this returns.
@@ -116,8 +115,8 @@ class ReviewLog:
                 replaced = {
                     review_id
                     for candidate_id in judged_ids
-                    for review_id, author in self._authors[candidate_id].items()
-                    if author == reviewer.lower() or entry.get("is_settlement")
+                    for review_id, earlier in self._entries[candidate_id].items()
+                    if entry.get("is_settlement") or (_is_by(reviewer, earlier) and not earlier.get("is_settlement"))
                 }
                 entries = [stamp | entry | ({"replaces": sorted(replaced)} if replaced else {})]
                 if anchor:  # first, since it says nothing by itself if the process is killed between the two
@@ -173,58 +172,3 @@ def summarised(entry: Row) -> str:
 def disagreements(shell: Row) -> list[str]:
     """List the fields of a row of `shells` on which its reviewers disagree."""
     return ["verdict"] * (shell["verdict"] == "disputed") + (shell["conflicts"] or "").split()
-
-
-def verdicts(engine: Engine, reviewer: str | None) -> dict[str, str]:
-    """Return the verdict of each shell that has one, by candidate_id; or else those that one reviewer gave."""
-    if not engine.folder.review_files():
-        return {}
-    query = "SELECT automatic.candidate_id, verdict FROM _judged WHERE verdict IS NOT NULL"
-    if reviewer:
-        query = "SELECT candidate_id, verdict FROM opinions WHERE reviewer = lower(?)"
-    # Two lists come into Python several times as fast as the rows.
-    as_lists = f"SELECT list(candidate_id) AS ids, list(verdict) AS verdicts FROM ({query})"
-    [row] = engine.rows(as_lists, [reviewer] if reviewer else None)
-    return dict(zip(row["ids"] or (), row["verdicts"] or (), strict=True))
-
-
-def progress(engine: Engine) -> Row:
-    """Count the shells, those that have a verdict, those that have several, and the open disputes and conflicts."""
-    return engine.rows(
-        """
-        SELECT count(*) AS shells, count(verdict) AS judged, count(*) - count(verdict) AS "left",
-            count(*) FILTER (reviewers > 1) AS judged_twice, count(*) FILTER (verdict = 'disputed') AS disputed,
-            count(conflicts) AS conflicts, count(settled_by) AS settled
-        FROM _bare_shells
-        """
-    )[0]
-
-
-def agreement(engine: Engine) -> Rows:
-    """For each two reviewers: the shells that both judged, the share on which they agree, and Cohen's kappa.
-
-    It goes by each one's own latest verdicts, and leaves out settlements. `shell` and `likely` are one class.
-    Kappa is the agreement beyond that of two who judge at random, each at their own rates (Cohen 1960).
-    It is None where both put every shell in the same class.
-    """
-    return engine.rows(
-        f"""
-        WITH classes AS (
-            SELECT *, if(verdict IN {ACCEPTING_VERDICTS}, 'accepted', verdict) AS class FROM opinions
-            WHERE verdict <> 'disputed'
-        ),
-        pairs AS (
-            SELECT one.reviewer, other.reviewer AS other_reviewer, count(*) AS shells,
-                avg((one.class = other.class)::INTEGER) AS agreement,
-                histogram(one.class) AS firsts, histogram(other.class) AS seconds
-            FROM classes one JOIN classes other USING (candidate_id) WHERE one.reviewer < other.reviewer GROUP BY ALL
-        ),
-        chances AS (
-            SELECT *, coalesce(list_sum([firsts[c] * seconds[c] FOR c IN map_keys(firsts)]), 0) / shells ** 2
-                AS by_chance
-            FROM pairs
-        )
-        SELECT reviewer, other_reviewer, shells, agreement, (agreement - by_chance) / nullif(1 - by_chance, 0) AS kappa
-        FROM chances ORDER BY ALL
-        """
-    )

@@ -14,14 +14,14 @@ from hishells_tui.catalog.distances import curve_in_force
 from hishells_tui.catalog.probes import find_probe
 from hishells_tui.catalog.query import shells
 from hishells_tui.catalog.query.engine import Engine
-from hishells_tui.catalog.query.filter import reviewer_name
+from hishells_tui.catalog.query.filter import as_name, reviewer_name
 from hishells_tui.catalog.review_log import ReviewLog, disagreements
 from hishells_tui.catalog.rows import Row, ShellLike, as_dict
 from hishells_tui.catalog.storage import cutouts
 from hishells_tui.catalog.storage.folder import Folder, token
 from hishells_tui.catalog.storage.upkeep import prepare
 from hishells_tui.errors import UserError
-from hishells_tui.inputs import ACCEPTING_VERDICTS, SIDES, VERDICTS, optional_distance, parse_distance
+from hishells_tui.inputs import ACCEPTING_VERDICTS, SIDES, VERDICTS, optional_distance, parse_distance, require_choice
 from hishells_tui.quantities import OTHER_GALAXY_KPC
 
 if TYPE_CHECKING:
@@ -45,7 +45,10 @@ ERRORS = {
     "v_exp_kms": "v_exp_error_kms",
 }
 OUTLINE = ("axis_ratio", "axis_ratio_error", "angle_deg", "angle_error_deg")
+OBJECT_KEYS = ("list", "entry", "object")  # by which a row names a listed object
 IDENTITY = ("run_id", "candidate_id", "name", "score")  # a score stays its run's, by which the shell was selected
+# What a shell lacks that no run found and nobody has yet judged.
+UNJUDGED = dict.fromkeys(("run_id", "score", "judged_ids", "accepted_list", "accepted_object", "is_corrected"))
 
 
 @dataclass(frozen=True)
@@ -177,12 +180,11 @@ class Reviewer:
             What the entry says.
         """
         probe = find_probe(self._engine, probe if isinstance(probe, str) else as_dict(probe).get("probe_id") or "")
-        entry = _opinion(verdict or "", note) | {"probed_object": f"{probe['list']}:{probe['object']}"}
+        entry = _opinion(verdict or "", note) | {"probed_object": _object_of(probe)}
         if not probe["candidate_id"]:
             raise UserError(f"No fitted shell contains {probe['object']}, so there is no shell to judge.")
         known_id = probe["shell_id"] or (self._same_shell(probe) or {}).get("candidate_id")
-        unjudged = dict.fromkeys(("run_id", "score", "judged_ids", "accepted_list", "accepted_object", "is_corrected"))
-        shell = shells.find(self._engine, known_id) if known_id else probe | unjudged
+        shell = shells.find(self._engine, known_id) if known_id else probe | UNJUDGED
         others = self._engine.rows(
             "FROM probes other WHERE has_shell AND probe_id <> ? AND same_shell(other, ?) ORDER BY p_value",
             [probe["probe_id"], _geometry(probe)],
@@ -235,7 +237,7 @@ class Reviewer:
         """
         probed_object = None
         if isinstance(shell, dict) and shell.get("shell_id") and "probe_id" in shell:
-            probed_object, shell = f"{shell['list']}:{shell['object']}", shell["shell_id"]
+            probed_object, shell = _object_of(shell), shell["shell_id"]
         shell = None if shell is None else shells.find(self._engine, shell)
         entries = self._log.standing(self.name)
         if shell:
@@ -266,7 +268,10 @@ class Reviewer:
         return kept | measured | given | _located(self._engine.folder, placed), cutout
 
     def _append(self, shell: Row, entry: Row, cutout: "Cutout | None", anchor: Row | None = None) -> None:
-        self._keep_cutout(shell["candidate_id"], cutout)
+        candidate_id, folder = shell["candidate_id"], self._engine.folder
+        if cutout:
+            prepare(folder)
+            cutouts.keep(folder, candidate_id, [{"candidate_id": candidate_id, **cutout.pack()}])
         self._log.append(self.name, {"shell": self._automatic(shell), **entry}, _candidate_ids(shell), anchor)
 
     def _add(self, measured: Row, cutout: "Cutout | None", entry: Row) -> Row:
@@ -277,15 +282,8 @@ class Reviewer:
         galaxies = "FROM stored_run_distances given WHERE _is_within(?, ?, ?, given) AND distance_kpc >= ?"
         is_extragalactic = bool(self._engine.rows(galaxies, [*place, OTHER_GALAXY_KPC]))
         [name] = shell_names(place[:1], place[1:2], place[2:], is_extragalactic)
-        shell = _measurements(measured | dict.fromkeys(IDENTITY) | {"candidate_id": candidate_id, "name": name})
-        self._keep_cutout(candidate_id, cutout)
-        self._log.append(self.name, {"shell": shell, **entry})
+        self._append(measured | UNJUDGED | {"candidate_id": candidate_id, "name": name}, entry, cutout)
         return shells.find(self._engine, candidate_id)
-
-    def _keep_cutout(self, candidate_id: str, cutout: "Cutout | None") -> None:
-        if cutout:
-            prepare(self._engine.folder)
-            cutouts.keep(self._engine.folder, candidate_id, [{"candidate_id": candidate_id, **cutout.pack()}])
 
     def _same_shell(self, place: Row) -> Row | None:
         query = "SELECT name, candidate_id FROM _bare_all_shells s WHERE same_shell(s, ?)"
@@ -293,15 +291,14 @@ class Reviewer:
 
     def _require_apart(self, shell: Row, corrected: Row) -> None:
         """Refuse a correction that moves a shell on to another."""
-        neighbours = self._engine.rows(
-            "SELECT name, candidate_id FROM _bare_shells other "
-            "WHERE candidate_id <> $id AND same_shell(other, $corrected) AND NOT same_shell(other, $now)",
-            {"id": shell["candidate_id"], "corrected": _geometry(corrected), "now": _geometry(shell)},
-        )
-        if neighbours:
+        query = """
+            SELECT name, candidate_id FROM _bare_shells other
+            WHERE candidate_id <> ? AND same_shell(other, ?) AND NOT same_shell(other, ?)
+        """
+        for other in self._engine.rows(query, [shell["candidate_id"], _geometry(corrected), _geometry(shell)]):
             raise UserError(
-                f"That would make {shell['name']} the same shell as {neighbours[0]['name']} "
-                f"({neighbours[0]['candidate_id']}). If they are one, mark either as a duplicate of the other."
+                f"That would make {shell['name']} the same shell as {other['name']} ({other['candidate_id']}). "
+                "If they are one, mark either as a duplicate of the other."
             )
 
     def _automatic(self, shell: Row) -> Row:
@@ -326,41 +323,38 @@ class Reviewer:
         return original
 
     def _accepted(self, shell: Row, match: Row | str) -> Row:
-        inside = [
-            row | {"object": row["object"] or f"entry {row['entry']}"}
-            for row in shells.matches(self._engine, shell, built_in=True)
-        ]
+        """Return the fields of an entry that accept one of a shell's matches, given as a row or as [LIST:]OBJECT."""
+        inside = shells.matches_at(self._engine, shell, built_in=True)
         if isinstance(match, str):
-            matches = {f"{row['list']}:{row['object']}": row for row in reversed(inside)}
-            wanted = _folded(match)
-            found = [key for key, row in matches.items() if wanted in (_folded(key), _folded(row["object"]))]
-            if len(found) != 1:
-                choices = f"Choose from {', '.join(found or matches)}." if matches else "It has none."
-                fault = "could be several" if found else "is none"
-                raise UserError(f"{match!r} {fault} of the matches of {shell['name']}. {choices}")
-            match = matches[found[0]]
+            found = [row for row in inside if as_name(match) in (as_name(row["object"]), as_name(_object_of(row)))]
         else:
-            wanted_row = as_dict(match)
-            keys = [key for key in ("list", "entry", "object") if wanted_row.get(key) is not None]
-            rows = [row for row in inside if all(row[key] == wanted_row[key] for key in keys)]
-            if not keys or len(rows) != 1:
-                raise UserError(f"That row is not one of the matches of {shell['name']}.")
-            match = rows[0]
-        return {
-            "accepted_list": match["list"],
-            "accepted_object": match["object"],
-            "accepted_distance_kpc": match["object_distance_kpc"],
-            "accepted_distance_error_kpc": match["object_distance_error_kpc"],
-        }
+            keys = {(key, value) for key, value in as_dict(match).items() if key in OBJECT_KEYS and value is not None}
+            found = [row for row in inside if keys and keys <= row.items()]
+        choices = dict.fromkeys(map(_object_of, found or inside))
+        if not found or len(choices) > 1:
+            given = repr(match) if isinstance(match, str) else "That row"
+            fault = "could be several" if found else "is none"
+            remedy = f"Choose from {', '.join(choices)}." if choices else "It has none."
+            raise UserError(f"{given} {fault} of the matches of {shell['name']}. {remedy}")
+        return _acceptance(found[0], found[0]["object_distance_kpc"], found[0]["object_distance_error_kpc"])
+
+
+def _object_of(row: Row) -> str:
+    """Return the object of a match or a probe as LIST:OBJECT."""
+    return f"{row['list']}:{row['object']}"
+
+
+def _acceptance(row: Row, kpc: float | None, error_kpc: float | None) -> Row:
+    distance = {"accepted_distance_kpc": kpc, "accepted_distance_error_kpc": error_kpc}
+    return {"accepted_list": row["list"], "accepted_object": row["object"], **distance}
 
 
 def _matched_with(probe: Row) -> Row:
     """Return the fields of an entry that accept a probed object as its shell's match."""
-    entry = {"accepted_list": probe["list"], "accepted_object": probe["object"]}
-    if probe["distance_source"] == "match":
-        error_kpc = None if probe["distance_error_is_assumed"] else probe["distance_error_kpc"]
-        entry |= {"accepted_distance_kpc": probe["distance_kpc"], "accepted_distance_error_kpc": error_kpc}
-    return entry
+    if probe["distance_source"] != "match":
+        return _acceptance(probe, None, None)
+    error_kpc = None if probe["distance_error_is_assumed"] else probe["distance_error_kpc"]
+    return _acceptance(probe, probe["distance_kpc"], error_kpc)
 
 
 def _require_disagreement(shell: Row, entry: Row) -> None:
@@ -389,8 +383,8 @@ def _measurements(shell: Row) -> Row:
 
 
 def _opinion(verdict: str | None, note: str | None) -> dict[str, Any]:
-    if verdict is not None and verdict not in VERDICTS:
-        raise UserError(f"{verdict!r} is not a verdict. Choose from {', '.join(VERDICTS)}.")
+    if verdict is not None:
+        require_choice(verdict, VERDICTS, "a verdict")
     if note is not None and not isinstance(note, str):
         raise UserError(f"A note is text, not {note!r}.")
     if note and len(note) > LONGEST_NOTE:
@@ -405,8 +399,7 @@ def _distance(kpc: float | None, error_kpc: float | None) -> Row:
 
 def _side(shell: Row, side: str, entry: Row, settles: bool) -> Row:
     """Return the field of an entry that chooses one of a shell's two kinematic distances."""
-    if side not in SIDES:
-        raise UserError(f"{side!r} is not a side. Choose {' or '.join(SIDES)}.")
+    require_choice(side, SIDES, "a side")
     if "distance_kpc" in entry:
         raise UserError("Give either a distance or near or far, not both.")
     if entry.get("corrected", shell).get("distance_far_kpc") is None:
@@ -427,16 +420,11 @@ def distance_arguments(text: str) -> Row:
     return _distance(*parse_distance(text))
 
 
-def _folded(name: str) -> str:
-    return "".join(name.split()).casefold()
-
-
 def checked_geometry(values: Mapping[str, Any]) -> dict[str, float]:
     """Return any columns of GEOMETRY as numbers, with the longitude from 0 to 360."""
     numbers = {}
     for name, value in values.items():
-        if name not in GEOMETRY:
-            raise UserError(f"{name} cannot be corrected. Choose from {', '.join(GEOMETRY)}.")
+        require_choice(name, GEOMETRY, "a value that can be corrected")
         try:
             number, (low, high) = float(value), GEOMETRY[name]
         except (TypeError, ValueError):

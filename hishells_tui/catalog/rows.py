@@ -37,10 +37,7 @@ class ShellRow(Row):
 
     def __init__(self, row: Row, catalog_path: Path) -> None:
         super().__init__(row)
-        self._origin = catalog_path, tuple(row.values())
-
-    def is_unchanged_row_of(self, catalog_path: Path) -> bool:
-        return self._origin == (catalog_path, tuple(self.values()))
+        self.origin = catalog_path, tuple(row.values())  # the values show whether it has since been changed
 
 
 def fetch_rows(result: Result, limit: int | None = None) -> Rows:

@@ -3,15 +3,17 @@
 `--help` shows the roles and the published lists, so this file imports no library.
 """
 
+import codecs
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, compress, count
 from statistics import mode
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hishells_tui.errors import UserError
+from hishells_tui.inputs import OBJECT_KINDS, Distance, as_list, require_choice
 
 SPELLINGS = {
     "deg": "deg degs degree degrees decimaldegrees ° º dms ddmmss ddmm",
@@ -167,6 +169,13 @@ class TextTable:
                 columns[owners[-1]] = replace(owner, cells=cells, stated_unit=usual)
         return replace(self, columns=columns)
 
+    def with_limits(self, column: Column) -> Column:
+        """Return a column with the signs of its limits, which CDS tables keep apart in one such as `l_Dist`."""
+        for flags in (other for other in self.columns if other.label == f"l_{column.label}"):
+            pairs = zip(flags.values, column.values, strict=True)
+            return replace(column, cells=[value and re.sub("[^<>≤≥]", "", flag) + value for flag, value in pairs])
+        return column
+
     def by_label(self) -> dict[str, Column]:
         """A label's second use gains `_2`, and a column without one is called by its number."""
         columns: dict[str, Column] = {}
@@ -185,7 +194,21 @@ class Choices:
     uses: dict[str, str] = field(default_factory=dict)  # role -> "COLUMN", "COLUMN:UNIT", or "" for no column
     equinox: int | None = None
     encoding: str = "utf-8-sig"
-    distance_kpc: tuple[float, float] | None = None  # of every object, and its error or 0
+    distance: Distance | None = None  # of every object
+
+    def __post_init__(self) -> None:
+        require_choice(self.kind, OBJECT_KINDS, "a kind of list")
+        if self.equinox is not None and self.equinox not in range(1800, 2001):
+            raise UserError(f"The equinox is a year from 1800 to 2000, not {self.equinox!r}.")
+        try:
+            codecs.lookup(self.encoding)
+        except (LookupError, TypeError):
+            raise UserError(f"{self.encoding!r} is not an encoding. Try utf-8, cp1252 or utf-16.") from None
+        if self.distance and (self.uses.get("distance") or self.uses.get("distance_error")):
+            raise UserError("Give --distance or a column of distances with --use, not both.")
+        if self.distance and (self.distance[1] or 0) >= self.distance[0]:
+            given = "{:g},{:g}".format(*self.distance)
+            raise UserError(f"{given} is not a distance in kpc with a smaller error, such as 780 or 1.6,0.2.")
 
     def column(self, role: str, table: TextTable) -> Column | None:
         """The column that the user gave this role, in the unit they gave."""
@@ -207,9 +230,11 @@ def _labelled(label: str, table: TextTable) -> Column | None:
     return columns.get(label) or next((columns[own] for own in columns if own.lower() == label.lower()), None)
 
 
-def parse_uses(texts: Iterable[str]) -> dict[str, str]:
+def parse_uses(use: Any) -> dict[str, str]:
+    """Return the column for each role, from a mapping or from texts of the form ROLE=COLUMN."""
+    texts = [f"{role}={column or ''}" for role, column in use.items()] if isinstance(use, Mapping) else as_list(use)
     uses = {}
-    for text in texts:
+    for text in map(str, texts):
         role, equals, column = text.partition("=")
         if not equals or role.strip().lower() not in ROLES:
             raise UserError(f"--use {text!r} is not ROLE=COLUMN. The roles are {', '.join(ROLES)}.")
@@ -221,11 +246,12 @@ def parse_uses(texts: Iterable[str]) -> dict[str, str]:
 class ImportReport:
     """Which column was taken for what, and which rows need a look."""
 
-    taken: list[tuple[str, str, str]] = field(default_factory=list)  # role, columns, how they were read
+    columns: dict[str, str] = field(default_factory=dict)  # for each role: the labels, and how they were read
     notes: list[str] = field(default_factory=list)
 
     def take(self, role: str, columns: Iterable[Column], how: str = "") -> None:
-        self.taken.append((role, ", ".join(dict.fromkeys(column.label for column in columns)), how))
+        labels = ", ".join(dict.fromkeys(column.label for column in columns))
+        self.columns[role] = f"{labels}  [{how}]" if labels and how else labels or how
 
     def note_rows(self, all_names: Iterable[str], chosen: Iterable[object], what: str) -> None:
         if names := list(compress(all_names, chosen)):

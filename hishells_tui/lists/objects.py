@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +46,8 @@ VALUE = re.compile(r"[~≈]? ?([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?) ?(?:(?:±
 PLUS_MINUS = re.compile(r"(?:±|\+/?-) ?([\d.,]+\D*)$")
 THOUSANDS = re.compile(r"(?<=\d)(\s(?=\d{3}\b)|,(?=\d{3}\.)|\.(?=\d{3},))")  # where it can be nothing else
 FRACTION = re.compile(r"[-+]?(?:\d+[: ]\d+[: ])?\d+([.,])\d+")  # or the seconds of an angle
-GROUPED = r"[1-9]\d{0,2}[.,]\d{3}"
+HUNDREDS = re.compile(r"[-+]?\d{3}")
+GROUPED = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 
 SIZE_TOPIC = "sizes?|radius|radii|diameters?"
 MEANINGS = {"radius": r"radius|radii|semi|half", "diameter": r"diam"}
@@ -72,7 +74,7 @@ DOUBTFUL_KEYS = {
 NEEDS_UNIT = "|".join([r"[rd]|[rd]sh(ell)?|[rs]maj|[rs]?min|sm[ab]|r50", *DOUBTFUL_KEYS])  # else they may be anything
 SIZE_ADJECTIVE = rf"the|{FILLER}|{'|'.join(SIZE_AXES.values())}|semi|geometric"
 DESCRIBED_SIZE = rf"(?:(?:{SIZE_ADJECTIVE})\W*)*(?:radius|diameter|size|axis)\b"
-NOT_THE_OBJECTS = r"err|unc|sig|flag|ref|beam|pix|aper|search|match|field|fov|psf|core|gal|pos|ratio|angle|pa$|^[efln]$"
+NOT_OWN = r"err|unc|sig|flag|ref|beam|pix|aper|search|match|field|fov|psf|core|gal|pos|ratio|angle|pa$|^log|^[efln]$"
 
 
 def read_list(path: Path, choices: Choices) -> tuple[pa.Table, ImportReport]:
@@ -183,11 +185,11 @@ class Quantities:
 
     def distance_kpc(self) -> tuple[np.ndarray, np.ndarray]:
         """The distance and its error."""
-        if self.choices.distance_kpc:
-            kpc, error_kpc = self.choices.distance_kpc
+        if self.choices.distance:
+            kpc, error_kpc = self.choices.distance
             self.report.take("distance", [], f"{kpc:g}{f' ± {error_kpc:g}' if error_kpc else ''} kpc, from --distance")
             return np.full(len(self.table), kpc), np.full(len(self.table), error_kpc or np.nan)
-        if not (columns := self._distance_columns()):
+        if not (columns := self._distance_columns):
             return self._nothing(), self._nothing()
         unit = self._distance_unit(columns[0])
         ends = _positive(np.array([self._numbers(column, KPC, unit or "kpc") for column in columns]))
@@ -206,6 +208,7 @@ class Quantities:
         distance = ends.mean(axis=0)
         return distance, np.where(np.isnan(distance), np.nan, _positive(error))
 
+    @cached_property
     def _distance_columns(self) -> list[Column]:
         """None, one, or the two ends of a range. A column that has a unit comes before one that has none."""
         if "distance" in self.choices.uses:
@@ -301,7 +304,7 @@ class Quantities:
 
     def _size_columns(self) -> list[Size]:
         """None, one, or the two axes of an ellipse."""
-        taken = [labels for role, labels, _ in self.report.taken if role == "distance"]
+        taken = [] if self.choices.distance else [column.label for column in self._distance_columns]
         sizes = [_describe_size(other, self.table) for other in self.table.matching(".+") if other.label not in taken]
         sizes = sorted((size for size in sizes if _is_objects_size(size, self.choices.kind == "wr")), key=_rank)
         size = next((size for size in sizes if size.axis != "minor"), None)
@@ -317,13 +320,16 @@ class Quantities:
         return [size, minor] if minor else [size]
 
     def _find(self, role: str, scales: dict[str, float], pattern: str = "") -> list[Column]:
-        """The user's column for a role, else those with a fitting label and unit. VizieR's own start with `_`."""
+        """The user's column for a role, else those with a fitting label and unit.
+
+        Percentages do not fit, nor do the columns that VizieR adds, which start with `_`.
+        """
         if role in self.choices.uses:
             column = self.choices.column(role, self.table)
             if column and column.unit and column.unit not in scales:
                 raise UserError(f"{column.label!r} is in {column.unit}, but a {role} is in {', '.join(scales)}.")
             return [column] if column else []
-        fitting = (column for column in self.table.matching(pattern) if not column.label.startswith("_"))
+        fitting = (column for column in self.table.matching(pattern) if not re.search("^_|%", column.label))
         return [column for column in fitting if column.unit in (None, *scales)]
 
     def _speed(self, role: str, column: Column, remark: str = "") -> np.ndarray:
@@ -336,7 +342,7 @@ class Quantities:
 
     def _numbers(self, column: Column, scales: dict[str, float], unit: str, pairs: bool = False) -> np.ndarray:
         """A cell may carry its own unit or a mark of doubt. With `pairs`, `3.5x2.5` is the geometric mean."""
-        unit = column.unit or unit
+        unit, column = column.unit or unit, self.table.with_limits(column)
         self._refuse_grouping(column, unit)
         numbers, written = self._nothing(), self._nothing()
         for row, value in enumerate(column.values):
@@ -359,7 +365,7 @@ class Quantities:
 
         Beside `290`, those numbers must be in the same column.
         """
-        has_hundreds = unit in (*FINE_UNITS, "kpc") and any(re.fullmatch(r"\d{3}", value) for value in column.values)
+        has_hundreds = unit in (*FINE_UNITS, "kpc") and any(map(HUNDREDS.fullmatch, column.values))
         if unit not in FINE_UNITS and not has_hundreds:
             return
         angles = self.places.axes.lon, self.places.axes.lat
@@ -446,7 +452,7 @@ def _is_objects_size(size: Size, is_star: bool) -> bool:
     column, description = size.column, size.column.description.lower()
     is_described = bool(re.match(DESCRIBED_SIZE, description))
     is_direction = column.key in ("b", "theta", "θ") and size.unit in ("deg", "rad") and not is_described
-    is_of_another = re.search(NOT_THE_OBJECTS, size.family) or re.search(r"galact\w* ?cent", description)
+    is_of_another = re.search(NOT_OWN, size.family) or re.search(r"galact\w* ?cent", description)
     if not (size.is_labelled or is_described) or is_direction or is_of_another or re.match(r"[eEfln]?_", column.label):
         return False
     if size.unit in ("kpc", "Mpc"):  # in which a doubtful label is more often a distance

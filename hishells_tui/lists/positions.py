@@ -20,7 +20,8 @@ G_NAME = re.compile(
     r"\bG(?:SH?|(?! ?\d+ ?-\d+(?![\d.]))) ?(\d{1,3}(?:\.\d+)?) ?([-+]\d{1,2}(?:\.\d+)?)(?![\d.])", re.IGNORECASE
 )
 
-MARKED_EQUINOX = re.compile(r"(?i)[bj](?:19\d\d|2000)\b|fk[45]|icrs|(?:equinox|epoch)\W*\d+|\(\d{4}\.0\)")
+EPOCH = r"(?:19[05]0|2000)(?:\.0+)?(?!\.?\d)"  # that stands for an equinox. Any other is the date of an observation
+MARKED_EQUINOX = re.compile(rf"(?i)[bj](?:19\d\d|2000)\b|fk[45]|icrs|equinox\W*\d+|epoch\W*{EPOCH}|\(\d{{4}}\.0\)")
 
 POSITION_KEYS = {
     "ra": r"(\w*coord)?(ra|rightascension|alpha|α)(j|jd|deg|degrees|h|hms|hours|rad|cen|center|centre)?",
@@ -93,6 +94,10 @@ def _labels(axes: Axes) -> str:
     return repr(axes.lon.label) if axes.lon.label == axes.lat.label else f"{axes.lon.label!r}, {axes.lat.label!r}"
 
 
+def _holds_only(column: Column, pattern: str) -> bool:
+    return all(re.fullmatch(pattern, value) for value in column.values)
+
+
 def _mostly(wrong: np.ndarray, compared: np.ndarray) -> bool:
     return wrong.sum() > max(compared.sum() / 2, 1)
 
@@ -130,7 +135,8 @@ def _equinox(axes: Axes, table: TextTable, choices: Choices) -> tuple[int, str]:
     own = f"{axes.lon.label} {axes.lat.label} {axes.lon.description}"
     if not (stated := [choices.equinox] if choices.equinox else years(own)):
         marked = MARKED_EQUINOX.findall(table.preamble)
-        cells = {value for column in table.matching("equinox|epoch") for value in column.values}
+        epochs = [column for column in table.matching("epoch") if _holds_only(column, f"([BJ]?{EPOCH})?")]
+        cells = {value for column in table.matching("equinox") + epochs for value in column.values}
         stated = sorted(set(years(" ".join([*marked, *cells]))))
         if len(stated) > 1:
             raise UserError(f"it mentions the equinoxes {stated[0]} and {stated[-1]}. Choose one with --equinox YEAR.")
@@ -296,7 +302,7 @@ def _joined(first: Column, table: TextTable) -> Column:
         if not (re.fullmatch(label, column.label.lower()) if column.label else _is_under_label_of(first, column)):
             break
         parts.append(column)
-    if len(parts) == 1 or not all(re.fullmatch(r"[-+]? *\d*(\.0)?", value) for value in first.values):
+    if len(parts) == 1 or not _holds_only(first, r"[-+]? *\d*(\.0)?"):
         return first
     before = table.columns[max(at - 1, 0)]
     signed = before.label.endswith("-") or "sign" in before.key or set(before.cells) - {""} in ({"-"}, {"+", "-"})
@@ -310,7 +316,7 @@ def _joined(first: Column, table: TextTable) -> Column:
 def _is_under_label_of(first: Column, column: Column) -> bool:
     """A spreadsheet saves one label over hours, minutes and seconds as `RA,,`."""
     is_equatorial = bool(re.fullmatch(f"{POSITION_KEYS['ra']}|{POSITION_KEYS['dec']}", first.key))
-    is_under_60 = all(re.fullmatch(r"([0-5]?\d([.,]\d*)?)?", value) for value in column.values)
+    is_under_60 = _holds_only(column, r"([0-5]?\d([.,]\d*)?)?")
     return is_equatorial and any(column.values) and is_under_60
 
 

@@ -11,7 +11,7 @@ from hishells_tui.cli import hishells
 from hishells_tui.errors import UserError
 from hishells_tui.lists.columns import Choices
 from hishells_tui.lists.objects import read_list
-from tests.lists.test_objects import first, parse, place
+from tests.lists.test_objects import WR_134, first, parse, place
 
 
 @pytest.mark.parametrize(
@@ -200,7 +200,7 @@ def test_three_decimals_are_a_fraction_where_the_table_shows_its_decimal_mark(te
 def test_any_usual_label_gives_a_size_and_says_how(kind, labels, cells, radius_arcmin, how):
     [row], report = parse(f"{labels},GLON,GLAT,d (kpc)\n{cells},10,1,3.438", kind)
     assert (row["radius_arcmin"], row["distance_kpc"]) == pytest.approx((radius_arcmin, 3.438), rel=1e-3)
-    assert report.taken[-1][2].split(",")[0] == how
+    assert report.columns["size"].endswith((f"[{how}]", f"[{how}, at the row's distance]"))
 
 
 @pytest.mark.parametrize(
@@ -292,3 +292,33 @@ def test_a_bare_size_that_cannot_be_in_the_usual_unit_is_refused(kind, cells, fa
 def test_no_object_is_larger_than_the_sky():
     rows, report = parse("l,b,Radius (deg)\n10,1,2\n20,1,250", "shell")
     assert [row["radius_arcmin"] for row in rows] == [120, None] and "larger than the sky" in report.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("remark", "epochs"),
+    [("", "1995 2003"), ("", "1990.0 1990.0"), ("", "1950-03-02 1997-01-01"), ("# measured at epoch 1995", "- -")],
+)
+def test_the_date_of_an_observation_is_no_equinox(remark, epochs):
+    rows = "".join(f"302.55914,36.17641,{epoch}\n" for epoch in epochs.split())
+    assert place(first(f"{remark}\nRA,Dec,Epoch\n{rows}")) == WR_134
+
+
+@pytest.mark.parametrize(("remark", "epoch"), [("", "1950.0"), ("", "B1950"), ("# epoch 1950.", "")])
+def test_an_epoch_of_1950_is_an_equinox(remark, epoch):
+    assert place(first(f"{remark}\nRA,Dec,Epoch\n302.0900,36.0277,{epoch}")) == WR_134
+
+
+def test_a_value_whose_flag_column_marks_it_as_a_limit_is_left_empty():
+    rows, report = parse("name,l,b,l_Dist,Dist,l_Diam,Diam\nA,10,1,>=,2,~,30\nB,20,1,,3,<,8\nC,30,1,<,,,6", "snr")
+    assert [(row["distance_kpc"], row["radius_arcmin"]) for row in rows] == [(None, 15), (3, None), (None, 3)]
+    assert [note.rpartition(": ")[2] for note in report.notes] == ["A (>2)", "B (<8)"]
+
+
+def test_neither_a_percentage_nor_a_logarithm_is_taken_for_the_value():
+    row = first("l,b,Dist,e_Dist (%),log Diam (arcmin)\n10,1,2,15,1.3", "shell")
+    assert (row["distance_kpc"], row["distance_error_kpc"], row["radius_arcmin"]) == (2, None, None)
+
+
+def test_a_negative_number_may_have_a_mark_for_thousands():
+    with pytest.raises(UserError, match="may be thousands"):
+        parse("l;b;VLSR (m/s)\n10,5;1,5;-12.340", "hii")

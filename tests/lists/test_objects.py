@@ -178,7 +178,7 @@ def test_a_size_becomes_a_radius_in_arcmin(kind, labels, cells, radius_arcmin):
 
 
 def test_an_assumed_unit_is_reported():
-    assert ("size", "size", "diameter in arcmin (assumed)") in parse(CLEAN, "snr")[1].taken
+    assert parse(CLEAN, "snr")[1].columns["size"] == "size  [diameter in arcmin (assumed)]"
 
 
 def test_the_users_choice_overrides_the_labels():

@@ -19,7 +19,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from hishells_tui.catalog import schema
+from hishells_tui.catalog import images, schema
 from hishells_tui.catalog.rows import Result, Row, Rows, fetch_rows
 from hishells_tui.catalog.storage.folder import Contents, Folder
 from hishells_tui.errors import UserError
@@ -237,8 +237,6 @@ class Snapshot:
 
     def measure_counterparts(self, check_cancelled: Callable[[], None]) -> None:
         """Measure the shells that `counterparts` lacks. Queries of other views go on meanwhile."""
-        from hishells_tui.catalog import images
-
         with self._measuring, self.cursor(["images", "_unmeasured"]) as cursor:
             cursor.execute("COMMIT")  # this cursor writes
             files = fetch_rows(cursor.execute("FROM images"))

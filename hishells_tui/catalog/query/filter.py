@@ -130,11 +130,7 @@ class ShellFilter:
         if self.near and isinstance(self.near[0], str):
             named = "(SELECT l_deg AS its_l, b_deg AS its_b FROM _objects_named(?) LIMIT 1)"
             near = f"EXISTS (FROM {named} WHERE separation_arcmin(l_deg, b_deg, its_l, its_b) <= ?)"
-        tests = {
-            "in_longitudes(l_deg, ?, ?)": self.l_deg,
-            "b_deg BETWEEN ? AND ?": self.b_deg,
-            near: self.near,
-        }
+        tests = {"in_longitudes(l_deg, ?, ?)": self.l_deg, "b_deg BETWEEN ? AND ?": self.b_deg, near: self.near}
         return _all_of([(test, [*values]) for test, values in tests.items() if values])
 
     def object_condition(self) -> Condition:

@@ -70,13 +70,6 @@ def list_runs(engine: Engine) -> Rows:
         return rows
 
 
-def stages(engine: Engine, run_id: str) -> Rows:
-    """List the stages of one run, even if other runs are damaged."""
-    others = frozenset(engine.folder.contents().runs) - {run_id}
-    query = "SELECT stage, pixel_fraction, blobs FROM stored_stages ORDER BY step"
-    return Engine(replace(engine.folder, without=others)).rows(query)
-
-
 @contextmanager
 def job(engine: Engine, kind: str, label: str) -> Iterator[jobs.Job]:
     """Start a job, which others can watch and cancel. Nothing of it shows in any view until it publishes."""

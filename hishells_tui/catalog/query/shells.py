@@ -1,10 +1,11 @@
-"""Select shells, look one up with its cut-out, matches and history, and give physics to one that is not stored."""
+"""Select shells, look one up with its cut-out and matches, and give physics to one that is not stored."""
 
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from hishells_tui.catalog import schema
+from hishells_tui.catalog.images import RegisteredImage, grouped
 from hishells_tui.catalog.query.engine import Engine, Parameters, require_counts
 from hishells_tui.catalog.query.filter import Filter, as_name, parsed
 from hishells_tui.catalog.query.runs import find_runs
@@ -17,12 +18,20 @@ from hishells_tui.quantities import with_limit_flags
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from hishells_tui.catalog.images import RegisteredImage
     from hishells_tui.measure.cutout import Cutout
 
 PLACE = ("l_deg", "b_deg", "v_lsr_kms", "radius_arcmin", "v_exp_kms")
 SAME_OBJECT_ARCMIN = 3  # lists that name one object agree on its place to this
 CANDIDATE_ID = re.compile(r"(probe)?[0-9a-f]{8}-\d+|added[0-9a-f]{8}")
+# The shells that stand for the candidates of an id or a name, because these were merged into them or judged with them.
+STANDING_FOR = """
+    WITH named AS (SELECT best_candidate_id AS candidate_id FROM merged_candidates WHERE candidate_id = $1 OR name = $2)
+    FROM all_shells WHERE candidate_id IN (
+        FROM named UNION SELECT candidate_id FROM _judged_shells
+        WHERE list_contains(string_split(judged_ids, ' '), $1)
+            OR list_has_any(claimed_ids, (SELECT list(candidate_id) FROM named))
+    )
+"""
 
 
 def selection(engine: Engine, where: Filter = "", physics: bool = True) -> tuple[str, list[Any]]:
@@ -71,29 +80,16 @@ def shell_rows(engine: Engine, query: str, parameters: Parameters = None) -> Row
 
 def whole_row(engine: Engine, shell: ShellLike) -> Row:
     """Do as `find`, but with no query for a row that this catalog gave whole, which may therefore be dated."""
-    return (
-        shell if isinstance(shell, ShellRow) and shell.is_unchanged_row_of(engine.folder.path) else find(engine, shell)
-    )
+    is_whole = isinstance(shell, ShellRow) and shell.origin == (engine.folder.path, tuple(shell.values()))
+    return shell if is_whole else find(engine, shell)
 
 
 def find(engine: Engine, name: ShellLike) -> Row:
     """Look up one shell, also by the start of its name. A merged candidate gives the shell that stands for it."""
     name = schema.as_text(shell_key(name))
     keys = [name, as_name(name)]
-    found = shell_rows(engine, "FROM all_shells WHERE candidate_id = ? OR name = ?", keys) or shell_rows(
-        engine,
-        """
-        WITH named AS (
-            SELECT best_candidate_id AS candidate_id FROM merged_candidates WHERE candidate_id = $1 OR name = $2
-        )
-        FROM all_shells WHERE candidate_id IN (
-            FROM named UNION SELECT candidate_id FROM _judged_shells
-            WHERE list_contains(string_split(judged_ids, ' '), $1)
-                OR list_has_any(claimed_ids, (SELECT list(candidate_id) FROM named))
-        )
-        """,
-        keys,
-    )
+    found = shell_rows(engine, "FROM all_shells WHERE candidate_id = ? OR name = ?", keys)
+    found = found or shell_rows(engine, STANDING_FOR, keys)
     if not found and name and not objects_named(engine, name):
         found = shell_rows(engine, "FROM all_shells WHERE starts_with(name, ?) ORDER BY name LIMIT 6", keys[1:])
         if len(found) > 1:
@@ -137,25 +133,10 @@ def cutout(engine: Engine, shell: ShellLike) -> "Cutout | None":
     return min(versions, key=lambda version: version.misfit(shell))
 
 
-def history(engine: Engine, shell: ShellLike) -> Rows:
-    """List what reviewers have said of a shell and not undone, oldest first."""
-    return engine.rows(
-        """
-        SELECT * EXCLUDE (author, is_anchor, place, shell_id) FROM _entries
-        WHERE NOT is_anchor AND shell_id IN (SELECT shell_id FROM _entries WHERE candidate_id = ?) ORDER BY place
-        """,
-        [whole_row(engine, shell)["candidate_id"]],
-    )
-
-
-def matches(engine: Engine, shell: ShellLike, built_in: bool = False) -> Rows:
-    """List the objects that lie inside a shell, the least likely by chance first."""
-    return matches_at(engine, whole_row(engine, shell), built_in)
-
-
 def matches_at(engine: Engine, shell: Row, built_in: bool = False) -> Rows:
-    """Do as `matches` for a row with a geometry and kinematic distances, which need not be stored.
+    """List the objects that lie inside a shell, the least likely by chance first.
 
+    Its row has a geometry and kinematic distances, and need not be stored.
     The built-in list counts only if it is asked for, or if the shell's accepted match is from it.
     """
     names = [*PLACE, *(f"distance_{side}{part}_kpc" for side in ("near", "far") for part in ("", "_error"))]
@@ -167,10 +148,8 @@ def matches_at(engine: Engine, shell: Row, built_in: bool = False) -> Rows:
     )
 
 
-def registered_images(engine: Engine, names: Sequence[str] | None = None) -> list["RegisteredImage"]:
+def registered_images(engine: Engine, names: Sequence[str] | None = None) -> list[RegisteredImage]:
     """Return the images of these names, or else all of them."""
-    from hishells_tui.catalog.images import grouped
-
     engine.folder.require_images(names or ())
     images = grouped(engine.rows("FROM images ORDER BY path")) if engine.folder.image_names() else []
     return images if names is None else [image for name in names for image in images if image.name == name]
