@@ -76,7 +76,10 @@ class Value:
 
     def as_printed(self) -> float:
         """The value; or a limit, rounded so that it still holds."""
-        return _rounded_outwards(self.value, self.sign) if self.sign in ("<", ">") else self.value
+        if self.sign not in ("<", ">") or self.value <= 0:
+            return self.value
+        step = 10.0 ** (math.floor(math.log10(self.value)) + 1 - LIMIT_FIGURES)
+        return step * (math.ceil if self.sign == "<" else math.floor)(round(self.value / step, 6))
 
     def digits(self) -> Digits:
         if self.sign in ("<", ">"):
@@ -139,14 +142,6 @@ def _to_figures(value: float, count: int) -> Digits:
         return Digits(f"{value:zg}")
     power = _power(abs(value))
     return Digits(_fixed(value / 10.0**power, count - 1 + power - math.floor(math.log10(abs(value)))), power)
-
-
-def _rounded_outwards(limit: float, sign: str) -> float:
-    """So that the limit still holds."""
-    if limit <= 0:
-        return limit
-    step = 10.0 ** (math.floor(math.log10(limit)) + 1 - LIMIT_FIGURES)
-    return step * (math.ceil if sign == "<" else math.floor)(round(limit / step, 6))
 
 
 def _power(size: float) -> int:
@@ -318,6 +313,10 @@ LIMIT_NOTES = {
     ">": "> marks a lower limit, for a shell no faster than the dispersion of its gas, at 90% confidence.",
     "~": "~ marks a shell that shows no expansion. The value is half its cavity's extent in velocity.",
 }
+OPACITY_NOTE = (
+    "Unless they are called thin or corrected, they allow for opacity at a spin temperature of {} (more in gas too "
+    "bright for that)."
+)
 ASSUMED_COLUMNS = ("spin_temperature_is_given", "adopted_spin_temperature_k", "layer_thickness_pc", "inclination_deg")
 
 
@@ -342,15 +341,11 @@ def assumptions(columns: Sequence[str], rows: Sequence[Row]) -> list[str]:
     sentences = []
     if set(columns) & set(OF_GAS):
         given = sorted(row["adopted_spin_temperature_k"] for row in rows if row["spin_temperature_is_given"])
-        sentences += [
-            "Masses, densities and energies are of HI without helium, except a mass with helium (1.36 times the HI) "
-            "and a wind's luminosity."
-            if {"swept_mass_with_helium_msun", "wind_luminosity_erg_s"} & set(columns)
-            else "Masses, densities and energies are of HI without helium.",
-            "Unless they are called thin or corrected, they allow for opacity at a spin temperature of "
-            + (f"{given[0]:.0f} K +/- 20%" if given else "175 K, with intervals from 120 K to optically thin gas")
-            + " (more in gas too bright for that).",
-        ]
+        has_helium = {"swept_mass_with_helium_msun", "wind_luminosity_erg_s"} & set(columns)
+        but = ", except a mass with helium (1.36 times the HI) and a wind's luminosity" if has_helium else ""
+        spin = f"{given[0]:.0f} K +/- 20%" if given else "175 K, with intervals from 120 K to optically thin gas"
+        sentences.append(f"Masses, densities and energies are of HI without helium{but}.")
+        sentences.append(OPACITY_NOTE.format(spin))
     if "age_myr" in columns:
         sentences.append("An age is that of a wind bubble, 0.6 R/v, unless it is marked as a remnant's.")
     if set(columns) & set(OF_DENSITY):

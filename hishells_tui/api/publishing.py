@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from astropy.table import Table
     from matplotlib.figure import Figure
 
-    from hishells_tui.export.panels import Panels
+    from hishells_tui.export.shell_figure import Panels
     from hishells_tui.render.report import Report
 
 Names = str | Iterable[str]
@@ -144,8 +144,8 @@ class Publishing(BaseCatalog):
         read = [row["path"] for row in self.rows("SELECT path FROM images UNION SELECT cube_path FROM all_runs")]
         if figures or map or completeness:
             require_matplotlib()
-            from hishells_tui.export import paper, shell_figure, survey_figures
-            from hishells_tui.export.panels import Drawing, Panels
+            from hishells_tui.export import paper, survey_figures
+            from hishells_tui.export.shell_figure import Drawing, Panels, shell_figure
 
             width = paper.checked_width(width)
         if figures:
@@ -188,7 +188,7 @@ class Publishing(BaseCatalog):
             if cutouts:
                 cubes.write_cutout(gas, shells[stem], cutout_paths[stem])
             if figures:
-                figure = shell_figure.shell_figure(Panels(self.engine, gas, shells[stem], drawn), names, width)
+                figure = shell_figure(Panels(self.engine, gas, shells[stem], drawn), names, width)
                 save_figure(figure, figure_paths[stem])
             for path in filter(None, (cutout_paths.get(stem), figure_paths.get(stem))):
                 if isinstance(gas, cubes.Cutout):
@@ -274,7 +274,7 @@ class Publishing(BaseCatalog):
         refuse_unknown(drawing, [*DRAWING, "lists", "equatorial"])
         require_matplotlib()
         from hishells_tui.export.cubes import as_pictured, gas_of_each
-        from hishells_tui.export.panels import Drawing, Panels
+        from hishells_tui.export.shell_figure import Drawing, Panels
 
         drawn = Drawing(self.engine, *args, **drawing)
         if gas := getattr(shell, "gas", None):

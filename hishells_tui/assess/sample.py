@@ -145,7 +145,11 @@ def choose_sample(engine: Engine, where: ShellFilter, bounds: Bounds) -> Sample:
     counted = keeping(shells, within_range(shells["radius_pc"], bounds.radius_pc), "they are outside --radius-pc")
 
     if is_disc:
-        runs, extent = _disc(runs, shells, given_kpc, distance_kpc)
+        # A run is at its given distance, or else at that of one of its shells.
+        kpc = dict(zip(shells["run_id"], shells["distance_kpc"], strict=True))
+        kpc |= {run_id: distance for run_id, distance in given_kpc.items() if near <= distance <= far}
+        runs = [run for run in runs if run["run_id"] in kpc] or runs
+        extent = searched_disc(runs, [kpc.get(run["run_id"], near) for run in runs])
     else:
         runs = [run for run in runs if run["run_id"] not in given_kpc]
         extent = searched_volume(runs, where, distance_kpc, curve, bounds.height_pc)
@@ -195,15 +199,6 @@ def _filtered_shells(engine: Engine, where: ShellFilter, runs: list[Row], score:
     return Table.concatenate([searched, added])
 
 
-def _disc(runs: list[Row], shells: Table, given_kpc: dict[str, float], distance_kpc: Range) -> tuple[list[Row], Extent]:
-    """Return the runs at these distances, by their own or by that of a shell, and the area of their gas."""
-    near, far = distance_kpc
-    kpc = dict(zip(shells["run_id"], shells["distance_kpc"], strict=True))
-    kpc |= {run_id: distance for run_id, distance in given_kpc.items() if near <= distance <= far}
-    runs = [run for run in runs if run["run_id"] in kpc] or runs
-    return runs, searched_disc(runs, [kpc.get(run["run_id"], near) for run in runs])
-
-
 def _cautions(counted: Table, runs: list[Row], is_disc: bool) -> list[str]:
     """Say what the reader must know of the shells and the runs that are counted."""
     missed = (
@@ -244,7 +239,8 @@ def searched_volume(
         l_deg, b_deg, area_arcmin2 = _sight_lines(coverage)
         l32, b32, kpc32 = (part.astype(np.float32) for part in (l_deg[:, None], b_deg[:, None], middles))  # for speed
         v_kms = lsr_velocity_kms(l32, b32, kpc32, CURVES[curve])  # [sight line, distance]
-        counted = _has_data(run, coverage.grid, v_kms) & _kept(where, l_deg[:, None], b_deg[:, None], v_kms)
+        counted = _has_data(run, coverage.grid, v_kms) & within_range(v_kms, where.v_lsr_kms)
+        counted &= _kept(where, l_deg, b_deg)[:, None]
         if height_pc is not None:
             counted &= 1000 * middles * abs(np.sin(np.radians(b_deg)))[:, None] <= height_pc
         for other_run, other in earlier:
@@ -317,11 +313,10 @@ def _is_measurable(l_deg: Array, b_deg: Array, distance_kpc: Array, curve: str) 
     return has_size & (is_far == is_put_far)
 
 
-def _kept(where: ShellFilter, l_deg: Array, b_deg: Array, v_kms: Array) -> Array:
-    kept = within_range(b_deg, where.b_deg)
-    if where.l_deg:
-        kept &= within_longitudes(l_deg, *where.l_deg)
+def _kept(where: ShellFilter, l_deg: Array, b_deg: Array) -> Array:
+    """Return whether each place is within the filter's limits on the sky."""
+    kept = within_range(b_deg, where.b_deg) & within_longitudes(l_deg, *where.l_deg or (0, 360))
     if where.near:
         centre_l_deg, centre_b_deg, radius_arcmin = np.array(where.near, float)
         kept &= separation_arcmin(l_deg, b_deg, centre_l_deg, centre_b_deg) <= radius_arcmin
-    return kept & within_range(v_kms, where.v_lsr_kms) if where.v_lsr_kms else kept
+    return kept

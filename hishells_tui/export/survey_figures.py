@@ -211,7 +211,7 @@ def _column_at(run: Row, l_deg: np.ndarray, b_deg: np.ndarray, pixel_arcmin: flo
     widths_kms = np.diff(grid.velocity(np.arange(channels + 1) - 0.5).clip(*band_kms or (-np.inf, np.inf)))
     widths_kms[np.isin(range(channels), json.loads(run["blank_channels"] or "[]"))] = 0  # which may hold artefacts
     if not (used := np.flatnonzero(widths_kms)).size:
-        raise UserError(f"{cube.name} has only blank channels at those velocities.")
+        raise UserError(f"{cube.name} has no data between those velocities.")
     band, (x, y) = slice(used[0], used[-1] + 1), grid.to_pixel(l_deg, b_deg)
     size = max(1, round(pixel_arcmin / grid.pixel_arcmin))
     height = max(1, MOST_VOXELS // (len(widths_kms[band]) * columns))

@@ -10,8 +10,15 @@ import numpy as np
 from hishells_tui.cube.grid import within
 from hishells_tui.cube.image import ImageFile
 from hishells_tui.inputs import Range
-from hishells_tui.measure.cutout import HALF_SIDE_RADII, MOST_VOXELS, half_band_kms, sample
-from hishells_tui.measure.views import SURROUNDINGS_RADII, Views, colour_limits, mean_of_known
+from hishells_tui.measure.cutout import HALF_SIDE_RADII, MOST_VOXELS, cells_near, half_band_kms, sample
+from hishells_tui.measure.views import (
+    PROFILE_RADII,
+    SURROUNDINGS_RADII,
+    Views,
+    colour_limits,
+    mean_of_known,
+    ring_means,
+)
 
 PIXELS = 64
 ZONES_RADII = {"inside": (0.0, 0.7), "wall": (0.8, 1.2), "around": SURROUNDINGS_RADII}
@@ -144,9 +151,7 @@ class ImageViews:
         radii, means
             Each is [ring]: in radii of the shell, and in `image.map_unit`.
         """
-        edges = np.linspace(0, HALF_SIDE_RADII, 17)[:, None, None]
-        in_ring = (edges[:-1] <= self._radii) & (self._radii < edges[1:])
-        return (edges[:-1] + edges[1:]).ravel() / 2, mean_of_known(self.map, (1, 2), in_ring)
+        return PROFILE_RADII, ring_means(self.map, self._radii)
 
     def limits(self) -> Range:
         """Return the values at the two ends of the map's colours."""
@@ -215,17 +220,13 @@ def _resample(
     steps = np.hypot(np.diff(x, axis=0), np.diff(y, axis=0))
     size = max(1, round(np.nanmedian(steps))) if np.isfinite(steps).any() else 1  # in the file's pixels
     channels, y, x = channels[in_band], y[on_map], x[on_map]
-    band, rows, columns = (
-        range(max(0, math.floor(places.min() - margin)), min(length, math.ceil(places.max() + margin) + 1))
-        for places, margin, length in zip((channels, y, x), (depth - 1, size, size), file.shape, strict=True)
-    )
+    band, rows, columns = map(cells_near, (channels, y, x), (depth - 1, size, size), file.shape)
     # Of a very large box, only every second, third... row and column is read.
-    stride = min(size, math.ceil(math.sqrt(len(band) * len(rows) * len(columns) / MOST_VOXELS)))
-    box = file.read(slice(band.start, band.stop), *(slice(cut.start, cut.stop, stride) for cut in (rows, columns)))
-    y, x = (
-        ((places - cut.start) / stride).clip(0, n - 1)
-        for places, cut, n in zip((y, x), (rows, columns), box.shape[1:], strict=True)
-    )
+    voxels = math.prod(cut.stop - cut.start for cut in (band, rows, columns))
+    stride = min(size, math.ceil(math.sqrt(voxels / MOST_VOXELS)))
+    box = file.read(band, slice(rows.start, rows.stop, stride), slice(columns.start, columns.stop, stride))
+    y = ((y - rows.start) / stride).clip(0, box.shape[1] - 1)
+    x = ((x - columns.start) / stride).clip(0, box.shape[2] - 1)
     values = sample(box, box.shape, channels - band.start, y, x, depth, round(size / stride))
     result[in_band[:, None, None] & on_map] = values.ravel()
     return result

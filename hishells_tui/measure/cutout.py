@@ -8,17 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from hishells_tui.cube import sky
 from hishells_tui.cube.grid import Grid, within
-from hishells_tui.cube.sky import (
-    ICRS_TO_GALACTIC,
-    Pair,
-    Projection,
-    galactic_to_icrs,
-    offset,
-    position_angle_deg,
-    rotate,
-    separation_arcmin,
-)
+from hishells_tui.cube.sky import Pair, Projection
 
 PIXELS, MOST_CHANNELS = 32, 24  # of a stored cut-out, which then takes at most 24 kB
 FINE_PIXELS = (192, 320)  # the least and the most in a figure
@@ -59,7 +51,7 @@ class Cutout:
         """The Galactic position angle of its y axis."""
         if not self.is_equatorial:
             return 0.0
-        return float(position_angle_deg(self.l_deg, self.b_deg, *rotate(ICRS_TO_GALACTIC, 0, 90)))
+        return float(sky.position_angle_deg(self.l_deg, self.b_deg, *sky.rotate(sky.ICRS_TO_GALACTIC, 0, 90)))
 
     @property
     def grid(self) -> Grid:
@@ -67,7 +59,7 @@ class Cutout:
         channels, rows, columns = self.brightness_k.shape
         projection = Projection.about(self.l_deg, self.b_deg, columns, self.pixel_arcmin)
         if self.is_equatorial:
-            ra_deg, dec_deg = map(float, galactic_to_icrs(self.l_deg, self.b_deg))
+            ra_deg, dec_deg = map(float, sky.galactic_to_icrs(self.l_deg, self.b_deg))
             projection = replace(projection, reference_deg=(ra_deg, dec_deg), system="ICRS")
         first_kms = float(self.velocities_kms[0])
         shape = channels, rows, columns
@@ -81,7 +73,7 @@ class Cutout:
     def to_galactic(self, right: np.ndarray, up: np.ndarray) -> Pair:
         """Return l and b in degrees of offsets from its centre, which are in arcmin."""
         cos, sin = math.cos(math.radians(self.up_deg)), math.sin(math.radians(self.up_deg))
-        return offset(self.l_deg, self.b_deg, up * sin - right * cos, up * cos + right * sin)
+        return sky.offset(self.l_deg, self.b_deg, up * sin - right * cos, up * cos + right * sin)
 
     def misfit(self, shell: Mapping[str, Any]) -> float:
         """Measure how far this is from the cut-out that `cut_out` would give for a shell.
@@ -96,7 +88,7 @@ class Cutout:
         float
             The differences of centre and extent, summed in the shell's radii and half-bands. It is 0 for its own.
         """
-        apart_arcmin = separation_arcmin(self.l_deg, self.b_deg, shell["l_deg"], shell["b_deg"])
+        apart_arcmin = sky.separation_arcmin(self.l_deg, self.b_deg, shell["l_deg"], shell["b_deg"])
         across = apart_arcmin + abs(self.reach_arcmin - HALF_SIDE_RADII * shell["radius_arcmin"])
         half_kms = half_band_kms(shell["v_exp_kms"])
         along = abs(self.v_lsr_kms - shell["v_lsr_kms"]) + abs(len(self.brightness_k) * self.channel_kms / 2 - half_kms)
@@ -262,11 +254,11 @@ def sample(
 
     result = np.full((len(channels), len(x)), np.nan, np.float32)
     inside = within(shape[1:], y, x)
-    band = _around(channels, depth, shape[0])
+    band = cells_near(channels, depth, shape[0])
     if not inside.any() or band.start >= band.stop:
         return result
     y, x = y[inside], x[inside]
-    rows, columns = _around(y, size, shape[1]), _around(x, size, shape[2])
+    rows, columns = cells_near(y, size, shape[1]), cells_near(x, size, shape[2])
     box = voxels[band, rows, columns]
 
     # Sums and counts go through the same steps. Padding makes whole bins, and a neighbour for every place.
@@ -291,5 +283,6 @@ def sample(
     return result
 
 
-def _around(places: np.ndarray, margin: float, length: int) -> slice:
+def cells_near(places: np.ndarray, margin: float, length: int) -> slice:
+    """Return the part of an axis of this length that holds some places, and a margin, all in its cells."""
     return slice(max(0, math.floor(places.min() - margin)), min(length, math.ceil(places.max() + margin) + 1))

@@ -150,7 +150,7 @@ def weigh(voxels: Any, grid: Grid, shells: ShellTable, keep_morphology: bool = F
 def _weighed(box: _Neighbourhood, morphology: str | None, radius_px: float, grid: Grid) -> dict[str, Any]:
     """Return the columns of one shell. Each array of two holds the missing brightness, and then the wall's."""
     waves = _to_waves(box.kelvin)
-    cavities, walls = _stalled_models(box) if morphology == "stalled" else _expanding_models(box)
+    cavities, walls = _models(box, morphology == "stalled")
     whitening = _whitening(box, waves, LEAST_ROUGHNESS_IF_FAST if morphology == "fast" else LEAST_ROUGHNESS)
     fit = _fit(waves, whitening, cavities, walls)
     amounts = box.voxel * fit.amounts(waves)
@@ -174,9 +174,9 @@ def _weighed(box: _Neighbourhood, morphology: str | None, radius_px: float, grid
     if morphology != "fast":  # a fast shell's cavity is lost in the gas at other velocities
         row |= {"missing": amounts[0], "missing_error": errors[0], "missing_corrected": corrected[0]}
         row["cavity_is_detected"] = bool(is_detected[0])
-        row["dispersion_channels"] = fit.cavity_weights @ cavities.widths / grid.channel_kms
+        row["dispersion_channels"] = fit.cavity_weights @ cavities.lines_kms / grid.channel_kms
     if row["wall_is_detected"]:
-        weights, thicknesses_px = fit.wall_weights, FWHM * radius_px * walls.widths
+        weights, thicknesses_px = fit.wall_weights, FWHM * radius_px * walls.thicknesses
         row["thickness_px"] = weights @ thicknesses_px
         scatter_px = np.sqrt(weights @ (thicknesses_px - row["thickness_px"]) ** 2)
         row["thickness_error_px"] = np.hypot(scatter_px, THICKNESS_ERROR * row["thickness_px"])
@@ -276,7 +276,8 @@ class _Models:
     """The variants of the cavity or of the wall, each of one unit of brightness."""
 
     transforms: Array  # [radius factor, variant, k across, k along]
-    widths: Array  # of each variant: a cavity's dispersion, or a wall's thickness
+    thicknesses: Array  # σ of each variant on the sky, in radii
+    lines_kms: Array  # and σ of its line
     log_prior: Array
 
 
@@ -285,33 +286,28 @@ _SPHERE, _CYLINDER = 3 * special.spherical_jn(1, _SIZES) / _SIZES, 2 * special.j
 _RIM = special.j0(_SIZES)
 
 
-def _expanding_models(box: _Neighbourhood) -> tuple[_Models, _Models]:
-    """The cavity is a uniform sphere. The wall is a hollow sphere in position and velocity."""
-    speeds = box.v_exp_kms / box.channel_kms * V_EXP_FACTORS[:, None, None]
-    phase = np.hypot(_SIZES, speeds * _K_ALONG).astype(np.float32)
-    lines_kms = WALL_LINES_KMS * max(1, box.v_exp_kms / FAST_KMS)
-    return _cavities(box, _SPHERE), _walls(box, np.sin(phase) / phase, lines_kms)
+def _models(box: _Neighbourhood, is_stalled: bool) -> tuple[_Models, _Models]:
+    """Return the cavities, which are negative, and the walls.
+
+    An expanding shell's cavity is a uniform sphere, and its wall a hollow sphere in position and velocity. A hole at
+    rest lies within its gas or pierces it. Its wall is a rim: caps would be lost in the cavity's line.
+    """
+    if is_stalled:
+        cavity, wall, lines_kms = np.concatenate([_SPHERE, _CYLINDER], 1), _RIM, DISPERSIONS_KMS
+    else:
+        speeds = box.v_exp_kms / box.channel_kms * V_EXP_FACTORS[:, None, None]
+        phase = np.hypot(_SIZES, speeds * _K_ALONG).astype(np.float32)
+        cavity, wall, lines_kms = _SPHERE, np.sin(phase) / phase, WALL_LINES_KMS * max(1, box.v_exp_kms / FAST_KMS)
+    return _variants(box, -cavity, np.zeros(1), DISPERSIONS_KMS), _variants(box, wall, THICKNESSES, lines_kms)
 
 
-def _stalled_models(box: _Neighbourhood) -> tuple[_Models, _Models]:
-    """A hole at rest lies within its gas or pierces it. Its wall is a rim: caps would be lost in the cavity's line."""
-    return _cavities(box, np.concatenate([_SPHERE, _CYLINDER], 1)), _walls(box, _RIM, DISPERSIONS_KMS)
-
-
-def _cavities(box: _Neighbourhood, shapes: Array) -> _Models:
-    """Each of the shapes, [radius factor, shape, k across, k along or 1], with each dispersion."""
-    transforms = -shapes[:, :, None].astype(np.float32) * _smoothings(box, np.zeros(1), DISPERSIONS_KMS)
-    widths = np.tile(DISPERSIONS_KMS, shapes.shape[1])
-    log_prior = _log_prior(shapes.shape[1], len(DISPERSIONS_KMS))
-    return _Models(transforms.reshape(len(shapes), -1, *transforms.shape[3:]), widths, log_prior)
-
-
-def _walls(box: _Neighbourhood, shapes: Array, lines_kms: Array) -> _Models:
-    """Each of the shapes with each thickness and each line."""
-    transforms = shapes[:, :, None].astype(np.float32) * _smoothings(box, THICKNESSES, lines_kms)
-    widths = np.tile(THICKNESSES.repeat(len(lines_kms)), shapes.shape[1])
-    log_prior = _log_prior(shapes.shape[1], len(THICKNESSES), len(lines_kms))
-    return _Models(transforms.reshape(len(shapes), -1, *transforms.shape[3:]), widths, log_prior)
+def _variants(box: _Neighbourhood, shapes: Array, thicknesses: Array, lines_kms: Array) -> _Models:
+    """Each of the shapes, [radius factor, shape, k across, k along or 1], with each thickness and each line."""
+    transforms = shapes[:, :, None].astype(np.float32) * _smoothings(box, thicknesses, lines_kms)
+    counts = shapes.shape[1], len(thicknesses), len(lines_kms)
+    _, thickness, line = np.indices(counts).reshape(3, -1)  # of each variant
+    transforms = transforms.reshape(len(shapes), -1, *transforms.shape[3:])
+    return _Models(transforms, thicknesses[thickness], lines_kms[line], _log_prior(*counts))
 
 
 def _smoothings(box: _Neighbourhood, across: Array, along_kms: Array) -> Array:

@@ -48,10 +48,8 @@ class Views:
         self.cutout, self.is_fitted = cutout, is_fitted and shell is not None
         brightness_k, self.reach_arcmin = cutout.brightness_k, cutout.reach_arcmin
         self.velocities_kms = cutout.velocities_kms
-        self.v_limits_kms: Range = (
-            self.velocities_kms[0] - cutout.channel_kms / 2,
-            self.velocities_kms[-1] + cutout.channel_kms / 2,
-        )
+        half_kms = cutout.channel_kms / 2
+        self.v_limits_kms: Range = self.velocities_kms[0] - half_kms, self.velocities_kms[-1] + half_kms
 
         fit = shell or vars(cutout)
         self.centre = self.offset_of(fit["l_deg"], fit["b_deg"])
@@ -59,7 +57,7 @@ class Views:
         self.radius_arcmin: float = fit.get("radius_arcmin") or self.reach_arcmin / 2
         self.v_exp_kms: float = fit.get("v_exp_kms") or DEFAULT_V_EXP_KMS
         self.is_stalled = self.is_fitted and fit.get("morphology") == "stalled"  # its rim stays put in velocity
-        self.half_band_kms = max(HALF_BAND_V_EXP * self.v_exp_kms, cutout.channel_kms / 2)
+        self.half_band_kms = max(HALF_BAND_V_EXP * self.v_exp_kms, half_kms)
         angle_deg = (fit.get("angle_deg") or 0) - cutout.up_deg
         self._semi_axes = self.radius_arcmin * _unit_ellipse(fit.get("axis_ratio") or 1, angle_deg)
 
@@ -166,9 +164,7 @@ class Views:
         radii_arcmin, excess_k
             Each is [ring].
         """
-        apart = np.abs(self._radii - PROFILE_RADII[:, None, None])
-        weights = (1 - apart / (PROFILE_RADII[1] * PROFILE_REACH)).clip(0)
-        return PROFILE_RADII * self.radius_arcmin, mean_of_known(self.map_k(v_kms), (1, 2), weights)
+        return PROFILE_RADII * self.radius_arcmin, ring_means(self.map_k(v_kms), self._radii)
 
     def ring_share(self, v_kms: float) -> float:
         """Compute the radius of the fitted wall in a map.
@@ -297,15 +293,19 @@ def mean_of_known(values: np.ndarray, axis: int | tuple[int, ...], weights: np.n
     return total / np.where(count > 0, count, np.nan)
 
 
-def colour_limits(image: np.ndarray, percentiles: Range = COLOUR_PERCENTILES) -> Range:
+def ring_means(values: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """Average a map[y, x] about each of PROFILE_RADII. `radii` says how far out each pixel is, in the shell's radii."""
+    apart = np.abs(radii - PROFILE_RADII[:, None, None])
+    return mean_of_known(values, (1, 2), (1 - apart / (PROFILE_RADII[1] * PROFILE_REACH)).clip(0))
+
+
+def colour_limits(image: np.ndarray) -> Range:
     """Choose the values that are drawn black and white.
 
     Parameters
     ----------
     image
         Of any shape and unit, with NaN for a blank.
-    percentiles
-        Of the known values.
 
     Returns
     -------
@@ -313,7 +313,7 @@ def colour_limits(image: np.ndarray, percentiles: Range = COLOUR_PERCENTILES) ->
         In the image's unit. They differ, even if it is flat or blank.
     """
     known = image[np.isfinite(image)]
-    low, high = map(float, np.percentile(known, percentiles)) if known.size else (0.0, 0.0)
+    low, high = map(float, np.percentile(known, COLOUR_PERCENTILES)) if known.size else (0.0, 0.0)
     return low, high if high > low else low + (abs(low) or 1)
 
 

@@ -7,8 +7,8 @@ Shells outside the Milky Way are also named differently.
 
 import csv
 import math
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -215,8 +215,7 @@ def _distance_holding(cumulative: np.ndarray, share: np.ndarray) -> np.ndarray:
     return EDGES_KPC[step] + np.diff(EDGES_KPC)[step] * (share - before) / np.maximum(after - before, 1e-300)
 
 
-@dataclass(frozen=True)
-class Galaxy:
+class Galaxy(NamedTuple):
     name: str
     l_deg: float
     b_deg: float
@@ -231,10 +230,7 @@ class Galaxy:
 def nearby_galaxies() -> list[Galaxy]:
     """List the galaxies, the largest on the sky first."""
     _, *rows = csv.reader((shipped("data") / "galaxies.csv").read_text(encoding="utf-8").splitlines())
-    galaxies = [
-        Galaxy(name, float(l_deg), float(b_deg), float(radius), float(v_min), float(v_max), distance, reference)
-        for name, l_deg, b_deg, radius, v_min, v_max, distance, reference in rows
-    ]
+    galaxies = [Galaxy._make([name, *map(float, extent), distance, source]) for name, *extent, distance, source in rows]
     return sorted(galaxies, key=lambda galaxy: -galaxy.radius_arcmin)
 
 
@@ -275,15 +271,17 @@ def shell_names(l_deg: ArrayLike, b_deg: ArrayLike, v_lsr_kms: ArrayLike, is_ext
         [shell]: as in GSH138.12-01.04-094, or outside the Milky Way HISJ203452.3+600914, cut short as the IAU asks.
     """
     l_deg, b_deg, v_kms = (np.asarray(values, float) for values in (l_deg, b_deg, v_lsr_kms))
-    places = zip(l_deg.tolist(), b_deg.tolist(), v_kms.tolist(), strict=True)
-    names = np.array(
-        [f"GSH{round(x, 2) % 360:06.2f}{round(y, 2) + 0:+06.2f}{round(v):+04d}" for x, y, v in places], object
-    )
     is_outside = is_extragalactic | galaxy_at(l_deg, b_deg, v_kms).astype(bool) | (abs(v_kms) > FASTEST_GALACTIC_KMS)
-    for index, ra_deg, dec_deg in zip(
-        np.flatnonzero(is_outside), *galactic_to_icrs(l_deg[is_outside], b_deg[is_outside]), strict=True
-    ):
-        tenths, arcsec = int(ra_deg * 2400), int(abs(dec_deg) * 3600)  # of a second of time
-        ra = f"{tenths // 36000:02}{tenths // 600 % 60:02}{tenths % 600 / 10:04.1f}"
-        names[index] = f"HISJ{ra}{'-' if dec_deg < 0 else '+'}{arcsec // 3600:02}{arcsec // 60 % 60:02}{arcsec % 60:02}"
+    names = np.array([*map(_galactic_name, l_deg.tolist(), b_deg.tolist(), v_kms.tolist())], object)
+    names[is_outside] = [*map(_equatorial_name, *galactic_to_icrs(l_deg[is_outside], b_deg[is_outside]))]
     return names
+
+
+def _galactic_name(l_deg: float, b_deg: float, v_lsr_kms: float) -> str:
+    return f"GSH{round(l_deg, 2) % 360:06.2f}{b_deg:+z06.2f}{round(v_lsr_kms):+04d}"
+
+
+def _equatorial_name(ra_deg: float, dec_deg: float) -> str:
+    tenths, arcsec = int(ra_deg * 2400), int(abs(dec_deg) * 3600)  # of a second of time
+    ra = f"{tenths // 36000:02}{tenths // 600 % 60:02}{tenths % 600 / 10:04.1f}"
+    return f"HISJ{ra}{'-' if dec_deg < 0 else '+'}{arcsec // 3600:02}{arcsec // 60 % 60:02}{arcsec % 60:02}"

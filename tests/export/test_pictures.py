@@ -14,17 +14,18 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread
 from matplotlib.text import Text
 
+from hishells_tui import Catalog
 from hishells_tui.catalog.query import runs
 from hishells_tui.catalog.query.filter import ShellFilter
+from hishells_tui.catalog.storage import upkeep
 from hishells_tui.cli import hishells
 from hishells_tui.cube.reader import open_cube
 from hishells_tui.cube.sky import Projection
 from hishells_tui.errors import UserError
 from hishells_tui.export import survey_figures
 from hishells_tui.export.cubes import as_pictured, gas_of_each
-from hishells_tui.export.panels import Drawing, Panels
 from hishells_tui.export.paper import STYLE, Contours, SkyMap, Slice, sky_figure
-from hishells_tui.export.shell_figure import shell_figure
+from hishells_tui.export.shell_figure import Drawing, Panels, shell_figure
 from hishells_tui.measure.cutout import cut_out
 from tests.catalog.builders import add_objects, add_run, write_run
 
@@ -48,7 +49,21 @@ def write_sky(path, channels):
 
 @pytest.fixture
 def cube(catalog, tmp_path):
-    opened = open_cube(write_sky(tmp_path / "cube.fits", 31))
+    return add_cube(catalog, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def searched(tmp_path_factory):
+    """A catalog with that cube, which no test changes."""
+    folder = tmp_path_factory.mktemp("searched")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(upkeep, "refresh", lambda folder: None)
+        add_cube(catalog := Catalog(folder / "catalog"), folder)
+    return catalog
+
+
+def add_cube(catalog, folder):
+    opened = open_cube(write_sky(folder / "cube.fits", 31))
     status, shell = opened.path.stat(), {"l_deg": 30.0, "b_deg": 1.0, "v_lsr_kms": 60.0}
     run = {"cube_path": str(opened.path), "cube_bytes": status.st_size, "cube_mtime_ns": status.st_mtime_ns}
     run |= {"settings": "{}", "model": "shipped"}
@@ -136,9 +151,9 @@ def test_a_figure_without_its_cube_holds_the_very_numbers_that_the_app_shows(cat
     np.testing.assert_array_equal(spectra, [judged.centre_k, judged.surroundings_k])
 
 
-def test_a_figure_from_the_cube_is_what_the_app_shows_in_finer_pixels(catalog, cube):
-    shell = catalog.find(NAME)
-    judged, drawn = catalog.shell_report(shell).views, panels(catalog.figure(shell, panels="map,spectrum"))
+def test_a_figure_from_the_cube_is_what_the_app_shows_in_finer_pixels(searched):
+    shell = searched.find(NAME)
+    judged, drawn = searched.shell_report(shell).views, panels(searched.figure(shell, panels="map,spectrum"))
     fine_k = drawn["map"].images[0].get_array()
     coarse_k = fine_k.reshape(32, 6, 32, 6).mean(axis=(1, 3))
     assert coarse_k.min() < -15
@@ -162,8 +177,8 @@ def test_export_saves_the_figure_that_python_returns(export, catalog, cube, monk
     assert imread("own.png").shape[1] == 3.5 * 60
 
 
-def test_only_the_chosen_panels_are_drawn_with_the_chosen_field_and_limits(catalog, cube):
-    drawn = panels(catalog.figure(NAME, panels="map,slice", field=1.5, limits="-9:4"))
+def test_only_the_chosen_panels_are_drawn_with_the_chosen_field_and_limits(searched):
+    drawn = panels(searched.figure(NAME, panels="map,slice", field=1.5, limits="-9:4"))
     assert list(drawn) == ["map", "slice"]
     assert [axes.images[0].get_clim() for axes in drawn.values()] == [(-9, 4)] * 2
     south, north = drawn["map"].wcs.pixel_to_world(np.mean(drawn["map"].get_xlim()), drawn["map"].get_ylim())
@@ -171,8 +186,8 @@ def test_only_the_chosen_panels_are_drawn_with_the_chosen_field_and_limits(catal
     assert drawn["slice"].get_ylim() == pytest.approx((-18, 18), abs=0.2)
 
 
-def test_a_field_far_wider_than_the_cube_loses_no_detail(catalog, cube):
-    assert abs(catalog.panels(NAME, field=20).wcs.wcs.cdelt[0]) <= 0.02
+def test_a_field_far_wider_than_the_cube_loses_no_detail(searched):
+    assert abs(searched.panels(NAME, field=20).wcs.wcs.cdelt[0]) <= 0.02
 
 
 @pytest.mark.parametrize(
@@ -185,9 +200,9 @@ def test_a_field_far_wider_than_the_cube_loses_no_detail(catalog, cube):
         ({"images": "CO"}, "CO"),
     ],
 )
-def test_a_wrong_choice_is_refused_before_anything_is_written(catalog, cube, tmp_path, choice, complaint):
+def test_a_wrong_choice_is_refused_before_anything_is_written(searched, tmp_path, choice, complaint):
     with pytest.raises(UserError, match=complaint):
-        catalog.export(tmp_path / "shells.csv", figures=tmp_path / "figures", **choice)
+        searched.export(tmp_path / "shells.csv", figures=tmp_path / "figures", **choice)
     assert not (tmp_path / "shells.csv").exists()
 
 
@@ -211,8 +226,8 @@ def test_panels_go_into_a_users_own_axes(catalog, cube):
     assert (*darkest(plain), *darkest(cut)) == pytest.approx((8, 4, HOLE_KMS, 4), abs=0.8)
 
 
-def test_with_its_surroundings_mostly_outside_the_cube_a_shell_is_drawn_as_observed_and_cropped(catalog, cube):
-    figure = changed_figure(catalog, {"radius_arcmin": 50.0}, "map,spectrum,slice")
+def test_with_its_surroundings_mostly_outside_the_cube_a_shell_is_drawn_as_observed_and_cropped(searched):
+    figure = changed_figure(searched, {"radius_arcmin": 50.0}, "map,spectrum,slice")
     drawn = panels(figure)
     assert [np.ma.median(drawn[name].images[0].get_array()) for name in ("map", "slice")] == pytest.approx(
         [50, 50], abs=0.1
@@ -240,9 +255,10 @@ def test_an_object_without_a_shell_is_drawn_at_the_lists_size_and_velocity(catal
     assert not drawn["map"].patches and "v_\\mathrm{exp}" not in texts_of(figure)
 
 
-def test_a_shell_that_was_added_by_hand_says_so_with_its_p_value(catalog, cube):
-    assert "added by hand, $p = 0.25" in texts_of(changed_figure(catalog, {"origin": "hand", "p_value": 0.25}, "slice"))
-    assert "by hand" not in texts_of(catalog.figure(NAME, panels="slice"))
+def test_a_shell_that_was_added_by_hand_says_so_with_its_p_value(searched):
+    added = changed_figure(searched, {"origin": "hand", "p_value": 0.25}, "slice")
+    assert "added by hand, $p = 0.25" in texts_of(added)
+    assert "by hand" not in texts_of(searched.figure(NAME, panels="slice"))
 
 
 def test_the_figure_of_a_fit_has_the_catalogs_images_and_matches(catalog, cube, tmp_path):
@@ -293,8 +309,8 @@ def test_contours_and_matches_lie_on_their_source(catalog, cube, tmp_path):
         assert sky.wcs.pixel_to_world(x, y).separation(HOLE).arcmin < 0.5
 
 
-def test_the_outline_points_along_the_position_angle(catalog, cube):
-    drawn = panels(changed_figure(catalog, {"axis_ratio": 0.5, "angle_deg": 30}))
+def test_the_outline_points_along_the_position_angle(searched):
+    drawn = panels(changed_figure(searched, {"axis_ratio": 0.5, "angle_deg": 30}))
     for label in ("channel 4", "map"):
         on_page = drawn[label].transData.transform(drawn[label].patches[0].get_xy()[:-1])
         right, up = max(on_page - on_page.mean(axis=0), key=np.linalg.norm)
@@ -395,9 +411,9 @@ def ellipses_on(axes):
 
 
 @pytest.mark.parametrize("equatorial", [False, True])
-def test_the_surveys_map_has_the_column_density_under_its_shells(catalog, cube, monkeypatch, equatorial):
+def test_the_surveys_map_has_the_column_density_under_its_shells(searched, monkeypatch, equatorial):
     monkeypatch.setattr(survey_figures, "MOST_VOXELS", 20_000)
-    [axes], cautions = survey(catalog, "v=50:70", equatorial=equatorial, width=3.5)
+    [axes], cautions = survey(searched, "v=50:70", equatorial=equatorial, width=3.5)
     column = axes.images[1].get_array()
     assert np.ma.median(column) == pytest.approx(1.823e18 * 50 * 20 / 1e20, rel=0.002) and not cautions
     y, x = np.unravel_index(column.argmin(), column.shape)
@@ -443,7 +459,7 @@ def test_a_map_of_what_no_cube_covers_is_refused(catalog, cube, tmp_path, where)
     assert not (tmp_path / "map.png").exists()
 
 
-def test_a_map_of_blank_channels_says_why_it_has_no_gas(catalog, cube):
-    runs, cautions = [run | {"blank_channels": str([*range(20)])} for run in catalog.rows("FROM runs")], []
-    survey_figures.survey_map(catalog.engine, runs, ShellFilter.parse("v=35:45"), cautions.append, width=3.5)
-    assert cautions == ["The map lacks the gas of one cube. cube.fits has only blank channels at those velocities."]
+def test_a_map_of_blank_channels_says_why_it_has_no_gas(searched):
+    runs, cautions = [run | {"blank_channels": str([*range(20)])} for run in searched.rows("FROM runs")], []
+    survey_figures.survey_map(searched.engine, runs, ShellFilter.parse("v=35:45"), cautions.append, width=3.5)
+    assert cautions == ["The map lacks the gas of one cube. cube.fits has no data between those velocities."]
