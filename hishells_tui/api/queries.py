@@ -348,10 +348,10 @@ class Queries:
 
     def probe_named(self, name: str) -> Row | None:
         """Return the row of `probes` that a name means. None if it means a shell of the catalog, or nothing."""
-        shell_name = as_name(schema.as_text(name))
-        if not self.probes_named(name) or self.rows("SELECT 1 FROM _bare_all_shells WHERE name = ?", [shell_name]):
+        found = self.probes_named(name)
+        if not found or self.rows("SELECT 1 FROM _bare_all_shells WHERE name = ?", [as_name(schema.as_text(name))]):
             return None
-        return probes.find_probe(self.engine, name)
+        return probes.only_probe(found, name)
 
     def probe_counts(self) -> Rows:
         """For each list, count its objects, those that were probed, and the detections."""

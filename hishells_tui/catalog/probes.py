@@ -149,15 +149,17 @@ def _summary(counts: Row) -> str:
 
 def probes_named(engine: Engine, name: str) -> Rows:
     """List the probes with this id, or of an object of this name or LIST:NAME, whatever its case and spaces."""
-    if not engine.folder.contents().files["stored_probes"]:
-        return Rows([])
-    is_named = "probe_id = $1 OR _folded($1) IN (_folded(object), _folded(list || ':' || object))"
-    return engine.rows(f"FROM probes WHERE {is_named} {ORDER}", [schema.as_text(name.strip())])
+    query = """
+        SELECT list(probe_id) AS ids FROM _latest_probes
+        WHERE probe_id = $1 OR _folded($1) IN (_folded(listed.name), _folded(list || ':' || listed.name))
+    """
+    ids = engine.rows(query, [schema.as_text(name.strip())])[0]["ids"]  # most names are of shells, and need no more
+    return engine.rows(f"FROM probes WHERE probe_id IN ? {ORDER}", [ids]) if ids else Rows([])
 
 
-def find_probe(engine: Engine, name: str) -> Row:
-    """Return the one probe that a name means."""
-    if not (found := probes_named(engine, name)):
+def only_probe(found: Rows, name: str) -> Row:
+    """Return the one probe that was found for a name."""
+    if not found:
         raise UserError(f"No probed object is called {name!r}. `hishells probe --list NAME` probes a list.")
     if len(found) > 1:
         choices = ", ".join(f"{row['probe_id']} (entry {row['entry']} of {row['list']})" for row in found)

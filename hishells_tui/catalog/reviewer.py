@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from hishells_tui.catalog import schema
 from hishells_tui.catalog.distances import curve_in_force
-from hishells_tui.catalog.probes import find_probe
+from hishells_tui.catalog.probes import only_probe, probes_named
 from hishells_tui.catalog.query import shells
 from hishells_tui.catalog.query.engine import Engine
 from hishells_tui.catalog.query.filter import as_name, reviewer_name
@@ -110,7 +110,7 @@ class Reviewer:
         dict
             What the entry says.
         """
-        shell = shells.find(self._engine, shell) if correction or settle else shells.whole_row(self._engine, shell)
+        shell = self._find(shell) if correction or settle else shells.whole_row(self._engine, shell)
         entry = _opinion(verdict, note) | _distance(distance_kpc, distance_error_kpc)
         anchor = cutout = None
         if correction:
@@ -179,12 +179,13 @@ class Reviewer:
         dict
             What the entry says.
         """
-        probe = find_probe(self._engine, probe if isinstance(probe, str) else as_dict(probe).get("probe_id") or "")
+        name = probe if isinstance(probe, str) else as_dict(probe).get("probe_id") or ""
+        probe = only_probe(probes_named(self._engine, name), name)
         entry = _opinion(verdict or "", note) | {"probed_object": _object_of(probe)}
         if not probe["candidate_id"]:
             raise UserError(f"No fitted shell contains {probe['object']}, so there is no shell to judge.")
         known_id = probe["shell_id"] or (self._same_shell(probe) or {}).get("candidate_id")
-        shell = shells.find(self._engine, known_id) if known_id else probe | UNJUDGED
+        shell = self._find(known_id) if known_id else probe | UNJUDGED
         others = self._engine.rows(
             "FROM probes other WHERE has_shell AND probe_id <> ? AND same_shell(other, ?) ORDER BY p_value",
             [probe["probe_id"], _geometry(probe)],
@@ -215,7 +216,7 @@ class Reviewer:
         entry = _opinion(verdict, None) | _distance(distance_kpc, distance_error_kpc)
         if not (known := shell or self._same_shell(fitted.shell)):
             return self._add(fitted.shell, fitted.new_cutout, {"verdict": "shell"} | entry)
-        shell = shells.find(self._engine, known["candidate_id"])
+        shell = self._find(known)
         self._require_apart(shell, fitted.shell)
         entry["corrected"] = _measurements(fitted.shell | {name: shell[name] for name in IDENTITY})
         entry["changed"] = sorted(name for name in GEOMETRY if fitted.shell[name] != shell[name])
@@ -238,7 +239,7 @@ class Reviewer:
         probed_object = None
         if isinstance(shell, dict) and shell.get("shell_id") and "probe_id" in shell:
             probed_object, shell = _object_of(shell), shell["shell_id"]
-        shell = None if shell is None else shells.find(self._engine, shell)
+        shell = None if shell is None else self._find(shell)
         entries = self._log.standing(self.name)
         if shell:
             entries = [entry for entry in entries if entry["candidate_id"] in _candidate_ids(shell)]
@@ -251,6 +252,9 @@ class Reviewer:
         with suppress(TypeError, ValueError):  # a line that was edited by hand
             row["reviewed_at"] = datetime.fromisoformat(row["reviewed_at"])
         return row | {"is_retracted": False}
+
+    def _find(self, shell: ShellLike) -> Row:
+        return shells.find(self._engine, shell, physics=False)
 
     def _measured_anew(self, shell: Row, values: Mapping[str, Any]) -> tuple[Row, "Cutout | None"]:
         """Return a shell with these values and all that follows from them, and its new cut-out if it has one.
@@ -311,7 +315,7 @@ class Reviewer:
         return _measurements(shell)
 
     def _original(self, shell: Row, duplicate_of: ShellLike, verdict: str | None) -> Row:
-        original = shells.find(self._engine, duplicate_of)
+        original = self._find(duplicate_of)
         if verdict:
             raise UserError("A duplicate takes no verdict of its own. Give the verdict to the shell that it repeats.")
         if original["candidate_id"] == shell["candidate_id"]:

@@ -5,7 +5,6 @@ import duckdb
 import pytest
 
 from hishells_tui import Catalog, open_catalog
-from hishells_tui.catalog.storage import upkeep
 from hishells_tui.catalog.storage.upkeep import check
 from hishells_tui.errors import UserError
 from hishells_tui.physics.distances import kinematic_distances
@@ -13,12 +12,6 @@ from tests.catalog.builders import add_objects, add_run, run_id_of
 
 FIRST, SECOND = (f"{run_id_of('a')[:8]}-{n}" for n in (1, 2))
 BY_HAND = {"l_deg": 136.0, "b_deg": 1.0, "v_lsr_kms": -45.0, "radius_arcmin": 9.0, "v_exp_kms": 8.0}
-
-
-@pytest.fixture
-def catalog(tmp_path, monkeypatch):
-    monkeypatch.setattr(upkeep, "refresh", lambda folder: None)
-    return Catalog(tmp_path / "catalog")
 
 
 def shell_at(catalog, l_deg, b_deg, v_lsr_kms):
@@ -139,6 +132,7 @@ def test_a_merge_brings_a_runs_distance_and_keeps_this_catalogs_curve(catalog, t
     assert [shell["distance_source"] for shell in catalog.page("sort=l")] == ["kinematic", "run"]
 
 
+@pytest.mark.usefixtures("duckdb_file")
 def test_a_catalog_of_format_1_keeps_its_distances_until_they_are_renewed_and_plain_duckdb_agrees(tmp_path):
     catalog = open_catalog(shutil.copytree(Path(__file__).with_name("format1"), tmp_path / "copy"))
     query = "SELECT distance_rule, distance_kpc, radius_pc FROM shells ORDER BY l_deg"

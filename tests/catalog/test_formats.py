@@ -14,6 +14,7 @@ from hishells_tui.catalog import schema
 from hishells_tui.catalog.storage.upkeep import check
 
 
+@pytest.mark.usefixtures("duckdb_file")
 def test_a_catalog_of_format_1_opens_with_its_verdicts(tmp_path):
     catalog = open_catalog(shutil.copytree(Path(__file__).with_name("format1"), tmp_path / "copy"))
     shells = catalog.page("sort=l")
@@ -81,6 +82,7 @@ def test_a_catalog_of_format_3_opens_with_its_fits_probes_and_assumptions(tmp_pa
 
 
 @pytest.mark.parametrize("format", [1, 2])
+@pytest.mark.usefixtures("duckdb_file")
 def test_an_earlier_format_becomes_format_3_at_a_write_and_loses_nothing(tmp_path, format):
     catalog = open_catalog(shutil.copytree(Path(__file__).with_name(f"format{format}"), tmp_path / "copy"))
     stored = {path: path.read_bytes() for name in ("runs", "reviews") for path in (catalog.path / name).rglob("*.*")}

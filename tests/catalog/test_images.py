@@ -12,7 +12,6 @@ from astropy.wcs import WCS
 from click.testing import CliRunner
 
 from hishells_tui import Catalog
-from hishells_tui.catalog.storage import upkeep
 from hishells_tui.cli import hishells
 from hishells_tui.errors import UserError
 from tests.catalog.builders import add_run
@@ -169,14 +168,13 @@ def test_a_catalog_that_cannot_be_written_to_still_has_counterparts(catalog, dus
     assert means(catalog) == RING
 
 
-def test_plain_duckdb_has_what_was_measured_and_says_what_was_not(catalog, dust, monkeypatch):
+@pytest.mark.usefixtures("duckdb_file")
+def test_plain_duckdb_has_what_was_measured_and_says_what_was_not(catalog, dust):
     def plain():
         with duckdb.connect(str(catalog.path / "catalog.duckdb"), read_only=True) as database:
             return database.execute("SELECT round(wall), remark FROM counterparts").fetchone()
 
     catalog.add_image("dust", dust)
-    monkeypatch.undo()
-    upkeep.refresh(catalog.folder)
     assert plain()[1].startswith("not measured yet")
     means(catalog)
     assert plain() == (5, None)

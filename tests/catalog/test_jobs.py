@@ -59,6 +59,7 @@ def test_a_failure_leaves_its_reason_and_no_rows_until_the_job_is_started_again(
     assert catalog.jobs() == []
 
 
+@pytest.mark.usefixtures("duckdb_file")
 def test_another_process_can_watch_and_cancel_a_job_that_check_leaves_alone(tmp_path):
     catalog = Catalog(tmp_path, threads=1)
     with pytest.raises(Cancelled), runs.job(catalog.engine, "run", "a") as job:
@@ -74,6 +75,7 @@ def test_another_process_can_watch_and_cancel_a_job_that_check_leaves_alone(tmp_
     assert catalog.jobs() == []
 
 
+@pytest.mark.usefixtures("duckdb_file")
 def test_a_job_on_another_host_is_stale_only_after_a_long_silence(tmp_path):
     catalog = Catalog(tmp_path)
     add_run(catalog, "a", {})

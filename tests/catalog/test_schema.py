@@ -4,6 +4,7 @@ import astropy.units as u
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pytest
 
 from hishells_tui.catalog import schema
 from hishells_tui.catalog.query import runs
@@ -30,6 +31,7 @@ def test_candidates_and_runs_share_only_the_run_id(catalog):
     assert set(catalog.rows("FROM candidates").columns) & set(catalog.rows("FROM runs").columns) == {"run_id"}
 
 
+@pytest.mark.usefixtures("duckdb_file")
 def test_every_recipe_gives_rows_here_and_in_plain_duckdb(tmp_path):
     catalog = synthetic_catalog(tmp_path, 300, runs=2, cutouts=0)
     shells = random_candidates(150)

@@ -27,7 +27,7 @@ WHOLE_RUNS = """
 
 
 @pytest.fixture
-def complete(tmp_path):
+def complete(tmp_path, duckdb_file):
     """A catalog with its catalog.duckdb."""
     return Catalog(tmp_path / "catalog")
 
@@ -90,6 +90,7 @@ def test_a_failed_write_says_so_and_leaves_the_catalog_whole(catalog):
     assert faults(catalog) == []
 
 
+@pytest.mark.usefixtures("duckdb_file")
 def test_plain_duckdb_gives_the_same_rows_and_an_open_shell_blocks_nobody_and_sees_new_work(tmp_path):
     catalog = synthetic_catalog(tmp_path, 200, runs=2, cutouts=1)
     with duckdb.connect(str(tmp_path / "catalog.duckdb")) as shell:
@@ -205,6 +206,7 @@ def test_a_folder_with_a_users_own_jobs_is_not_made_a_catalog(tmp_path):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.usefixtures("duckdb_file")
 def test_even_a_first_job_that_fails_leaves_a_catalog_for_plain_duckdb(tmp_path, threads):
     with pytest.raises(UserError, match="no gas"), runs.job(Catalog(tmp_path, threads).engine, "run", "a"):
         raise UserError("no gas")

@@ -101,13 +101,14 @@ def test_a_shell_is_named_by_a_row_of_any_table_and_a_partial_row_makes_no_phant
         catalog.sql("FROM matches").slice(0, 1),
         catalog.shells().to_struct_array()[0],
     ]
+    pinned = catalog.pinned()  # so that its views are made once, and not after each verdict
     for way in ways:
-        reviewer.record(way, "shell")
-        assert catalog.find(way)["l_deg"] == catalog.cutout(way).l_deg == 138
-        assert "stars 1" in [match["object"] for match in catalog.matches(way)]
-        assert [entry["verdict"] for entry in catalog.history(way)] == ["likely", "shell"]
-        assert reviewer.undo(way)["verdict"] == "shell"
-    assert catalog.rows("SELECT DISTINCT l_deg FROM reviews") == [{"l_deg": 138}]
+        pinned.reviewer("reviewer-a").record(way, "shell")
+        assert pinned.find(way)["l_deg"] == pinned.cutout(way).l_deg == 138
+        assert "stars 1" in [match["object"] for match in pinned.matches(way)]
+        assert [entry["verdict"] for entry in pinned.history(way)] == ["likely"]
+        assert pinned.reviewer("reviewer-a").undo(way)["verdict"] == "shell"
+    assert catalog.rows("SELECT l_deg, count(*) AS n FROM reviews GROUP BY ALL") == [{"l_deg": 138, "n": len(ways) + 1}]
 
 
 def test_wrong_arguments_are_refused(catalog):

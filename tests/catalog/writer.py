@@ -6,6 +6,7 @@ import time
 
 from hishells_tui import Catalog
 from hishells_tui.catalog.query import runs
+from hishells_tui.catalog.storage import upkeep
 from hishells_tui.errors import UserError
 from tests.catalog.builders import add_run, random_candidates, run_id_of
 
@@ -42,4 +43,5 @@ def full_disk(catalog):
 
 
 if __name__ == "__main__":
+    upkeep.refresh = lambda folder: None  # as in the tests themselves
     {"survey": survey, "churn": churn, "full-disk": full_disk}[sys.argv[2]](Catalog(sys.argv[1]))

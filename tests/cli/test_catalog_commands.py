@@ -8,7 +8,6 @@ from click.testing import CliRunner
 
 from hishells_tui import Catalog
 from hishells_tui.catalog.query import filter, runs
-from hishells_tui.catalog.storage import upkeep
 from hishells_tui.cli import hishells, options
 from tests.catalog.builders import add_objects, add_run, run_id_of
 
@@ -19,7 +18,6 @@ NAME, RUN = "GSH359.00-01.00-060", run_id_of("a")
 def catalog(tmp_path, monkeypatch):
     monkeypatch.setenv("HISHELLS_CATALOG", str(tmp_path))
     monkeypatch.setenv("HISHELLS_REVIEWER", "reviewer-a")
-    monkeypatch.setattr(upkeep, "refresh", lambda folder: None)  # slow, and no command reads that file
     catalog = Catalog(tmp_path)
     add_run(
         catalog, "a", {"l_deg": [359, 1, *range(10, 58)], "score": [0.9, 0.8] + [0.5] * 48}, l_min_deg=358, l_max_deg=60

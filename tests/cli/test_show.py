@@ -2,15 +2,9 @@ import pytest
 from click.testing import CliRunner
 
 from hishells_tui import Catalog
-from hishells_tui.catalog.storage import upkeep
 from hishells_tui.cli import hishells
 from hishells_tui.pipeline.simulated import write_simulation
 from tests.catalog.builders import add_run
-
-
-@pytest.fixture(autouse=True)
-def no_duckdb_file(monkeypatch):
-    monkeypatch.setattr(upkeep, "refresh", lambda folder: None)  # slow, and `show` never reads that file
 
 
 def show(folder, *arguments):

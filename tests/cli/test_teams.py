@@ -111,6 +111,7 @@ def test_whatever_differs_on_a_copy_comes_in_or_is_named_with_a_command_that_tak
     assert catalog.rotation_curve() == "flat" and run("merge laptop").output == "Nothing new came in.\n"
 
 
+@pytest.mark.usefixtures("duckdb_file")
 def test_reviews_are_read_with_a_byte_order_mark_and_in_a_folder_within_reviews(catalog):
     [file] = catalog.path.glob("reviews/2*")
     (file.parent / "reviews").mkdir()

@@ -9,7 +9,6 @@ from astropy.coordinates import SkyCoord
 from hishells_tui import Catalog, UserError, fit_shell, open_catalog, open_cube
 from hishells_tui.catalog import schema
 from hishells_tui.catalog.query.runs import job
-from hishells_tui.catalog.storage import upkeep
 from hishells_tui.cube.reader import Cube
 from hishells_tui.cube.sky import separation_arcmin
 from hishells_tui.detect.multiscale import propose
@@ -20,11 +19,6 @@ from tests.detect import fields
 
 GEOMETRY = ("l_deg", "b_deg", "v_lsr_kms", "radius_arcmin", "v_exp_kms")
 LARGEST = "radius=14:20 score=0.5"
-
-
-@pytest.fixture(autouse=True)
-def without_duckdb_file(monkeypatch):
-    monkeypatch.setattr(upkeep, "refresh", lambda folder: None)  # slow, and nothing here reads that file
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,6 @@ from hishells_tui import Catalog, UserError, open_catalog
 from hishells_tui.catalog.lists import add_list
 from hishells_tui.catalog.query.runs import job
 from hishells_tui.catalog.reviewer import GEOMETRY
-from hishells_tui.catalog.storage import upkeep
 from hishells_tui.catalog.storage.upkeep import check
 from hishells_tui.cube.reader import Cube
 from hishells_tui.export.cubes import as_pictured
@@ -24,11 +23,6 @@ from tests.pipeline.probed import GRID, HOSTED, add_stars
 
 def words(page):
     return " ".join(page.split())
-
-
-@pytest.fixture(autouse=True)
-def without_duckdb_file(monkeypatch):
-    monkeypatch.setattr(upkeep, "refresh", lambda folder: None)  # slow, and nothing here reads that file
 
 
 @pytest.fixture

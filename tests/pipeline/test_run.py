@@ -20,6 +20,7 @@ def count(view):
 
 
 @pytest.mark.parametrize("method", ["multiscale", "daigle2003"])
+@pytest.mark.usefixtures("duckdb_file")
 def test_a_run_fills_every_view_of_a_catalog_that_plain_duckdb_opens(hishells, cube, method):
     hishells(f"run cube.fits --method {method}")
     with duckdb.connect("hishells-catalog/catalog.duckdb", read_only=True) as plain:

@@ -3,7 +3,6 @@ import shutil
 import pytest
 
 from hishells_tui import Catalog
-from hishells_tui.catalog.storage import upkeep
 from tests.catalog.builders import add_run
 
 FOUR = {
@@ -29,9 +28,8 @@ def original(tmp_path_factory):
 
 
 @pytest.fixture
-def catalog(original, tmp_path, monkeypatch):
+def catalog(original, tmp_path):
     """Four shells, in a copy that has no cube beside it."""
-    monkeypatch.setattr(upkeep, "refresh", lambda folder: None)  # slow, and the app never reads that file
     return Catalog(shutil.copytree(original.path, tmp_path / "catalog"))
 
 

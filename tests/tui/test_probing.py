@@ -3,13 +3,11 @@ import shutil
 import pytest
 
 from hishells_tui import Catalog
-from hishells_tui.catalog.storage import upkeep
 from tests.tui.driving import sitting
 
 
 @pytest.fixture
-def catalog(probed, tmp_path, monkeypatch):
-    monkeypatch.setattr(upkeep, "refresh", lambda folder: None)
+def catalog(probed, tmp_path):
     return Catalog(shutil.copytree(probed.path, tmp_path / "catalog"))
 
 

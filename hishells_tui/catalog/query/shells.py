@@ -26,7 +26,7 @@ CANDIDATE_ID = re.compile(r"(probe)?[0-9a-f]{8}-\d+|added[0-9a-f]{8}")
 # The shells that stand for the candidates of an id or a name, because these were merged into them or judged with them.
 STANDING_FOR = """
     WITH named AS (SELECT best_candidate_id AS candidate_id FROM merged_candidates WHERE candidate_id = $1 OR name = $2)
-    FROM all_shells WHERE candidate_id IN (
+    FROM {view} WHERE candidate_id IN (
         FROM named UNION SELECT candidate_id FROM _judged_shells
         WHERE list_contains(string_split(judged_ids, ' '), $1)
             OR list_has_any(claimed_ids, (SELECT list(candidate_id) FROM named))
@@ -79,19 +79,22 @@ def shell_rows(engine: Engine, query: str, parameters: Parameters = None) -> Row
 
 
 def whole_row(engine: Engine, shell: ShellLike) -> Row:
-    """Do as `find`, but with no query for a row that this catalog gave whole, which may therefore be dated."""
+    """Do as `find` without physics. A row that this catalog gave whole needs no query, and may therefore be dated."""
     is_whole = isinstance(shell, ShellRow) and shell.origin == (engine.folder.path, tuple(shell.values()))
-    return shell if is_whole else find(engine, shell)
+    return shell if is_whole else find(engine, shell, physics=False)
 
 
-def find(engine: Engine, name: ShellLike) -> Row:
-    """Look up one shell, also by the start of its name. A merged candidate gives the shell that stands for it."""
+def find(engine: Engine, name: ShellLike, physics: bool = True) -> Row:
+    """Look up one shell, also by the start of its name. A merged candidate gives the shell that stands for it.
+
+    Without `physics` its row lacks the columns of `with_physics`, and comes in a quarter of the time.
+    """
     name = schema.as_text(shell_key(name))
-    keys = [name, as_name(name)]
-    found = shell_rows(engine, "FROM all_shells WHERE candidate_id = ? OR name = ?", keys)
-    found = found or shell_rows(engine, STANDING_FOR, keys)
+    keys, view = [name, as_name(name)], "all_shells" if physics else "_bare_all_shells"
+    found = shell_rows(engine, f"FROM {view} WHERE candidate_id = ? OR name = ?", keys)
+    found = found or shell_rows(engine, STANDING_FOR.format(view=view), keys)
     if not found and name and not objects_named(engine, name):
-        found = shell_rows(engine, "FROM all_shells WHERE starts_with(name, ?) ORDER BY name LIMIT 6", keys[1:])
+        found = shell_rows(engine, f"FROM {view} WHERE starts_with(name, ?) ORDER BY name LIMIT 6", keys[1:])
         if len(found) > 1:
             names = ", ".join(row["name"] for row in found[:5]) + " and more" * (len(found) > 5)
             raise UserError(f"Several names of shells begin with {name}: {names}.")
@@ -125,7 +128,7 @@ def place(engine: Engine, text: str) -> tuple[float, float, float | None]:
 def cutout(engine: Engine, shell: ShellLike) -> "Cutout | None":
     """Read the small cube that was kept around a shell, for its present geometry."""
     key = shell_key(shell)
-    candidate_id = key if CANDIDATE_ID.fullmatch(key) else find(engine, key)["candidate_id"]
+    candidate_id = key if CANDIDATE_ID.fullmatch(key) else find(engine, key, physics=False)["candidate_id"]
     versions = cutouts.versions(engine.folder, candidate_id)
     if len(versions) < 2:
         return next(iter(versions), None)
