@@ -12,6 +12,7 @@ from itertools import groupby
 from operator import itemgetter
 
 import numpy as np
+from numpy.typing import ArrayLike
 from rich.cells import cell_len
 from rich.color import Color
 from rich.console import Console
@@ -39,30 +40,11 @@ VERDICT_COLOURS = {
 VERDICT_MARKS = {"shell": "S", "likely": "L", "unsure": "U", "false": "F", "disputed": "!", "duplicate": "="}
 
 SPELLINGS = str.maketrans({"±": "+-", "≥": ">=", "°": "", "☉": "sun", "²": "2", "³": "3", "⁰": "0", "⁻": "-"})
-LOOKALIKES = {
-    character: plain
-    for plain, characters in {
-        "-": "─━╌▔▁╴╶╸╺−–—",
-        "|": "│┃▏▎▕▊",
-        "+": "┌┐└┘╭╮╰╯├┤┬┴┼",
-        ":": "┊",
-        ".": "·…░",
-        "#": "■█▀▄▌▐▂▃▅▆▇▉▋▍",
-        "'": "′‘’",
-        '"': "″“”",
-        "^": "▲↑",
-        "v": "▼↓",
-        "<": "←",
-        ">": "→▶🔎",
-        "*": "●•",
-        "x": "×",
-    }.items()
-    for character in characters
-}
+SIGN_PAIRS = "─- −- –- —- ┊: ·. …. ■# •* ×x ′' ‘' ’' ″\" “\" ”\" ▲^ ↑^ ↓v ←< →> ▶>"  # each with its nearest in ASCII
+LOOKALIKES = {pair[0]: pair[1] for pair in SIGN_PAIRS.split()}
 
 Box = tuple[int, int, int, int]  # the left, top, width and height, in cells
-Cell = tuple[str, str]  # a character, and its ink as a Rich style
-Phrase = tuple[str, str]  # a text, and its ink
+Phrase = tuple[str, str]  # a text or one cell's character, and its ink as a Rich style
 Fact = tuple[str, str, str]  # a label, a text and its ink
 
 LABEL_WIDTH = 8
@@ -70,10 +52,12 @@ LABEL = re.compile(r".{,24}? {2,}(?=\S)(?!.*\S  )")  # of a line in two columns
 
 BRAILLE = 0x2800
 BRAILLE_DOTS = np.array([[1, 8], [2, 16], [4, 32], [64, 128]])  # [row, column] of a cell
+CURVE_SAMPLES = 18  # in each column of cells, so that the steep parts of a curve are joined
 
 # Gas runs from black to white, here and in the figures. Grey is the only even ramp among a terminal's 256 colours, it
 # prints well, and it leaves every hue for what is drawn over it. These two hues are among the 256 too.
 BLANK_COLOUR, WALL_COLOUR = "#5f5f87", "#ff5f00"
+RING = f"bold {WALL_COLOUR}"
 RAMP = [f"color({n})" for n in (16, *range(232, 256), 231)]
 TRUE_RAMP = [f"#{grey:02x}{grey:02x}{grey:02x}" for grey in range(0, 256, 5)]  # finer steps only cost bytes
 SHADES, ASCII_SHADES, BLANK = " ░▒▓█", "  .:+*#%@", "/"
@@ -123,7 +107,7 @@ class Canvas:
 
     def __init__(self, width: int, height: int, terminal: Terminal) -> None:
         self.width, self.height, self.terminal = max(0, width), max(0, height), terminal
-        self.cells: list[list[Cell]] = [[(" ", "")] * self.width for _ in range(self.height)]
+        self.cells: list[list[Phrase]] = [[(" ", "")] * self.width for _ in range(self.height)]
         self.pictures: dict[Box, np.ndarray] = {}  # [row, column, RGB] in real pixels, to lay over the maps' cells
 
     def write(self, x: int, y: int, text: str, ink: str = "") -> int:
@@ -156,7 +140,8 @@ class Canvas:
         if self.holds(x, y):
             beneath, colours = self.cells[y][x]
             foreground, on, background = colours.partition(" on ")
-            self.write(x, y, character, ink + on + (foreground if on and beneath == "█" else background))
+            ink += on + (foreground if on and beneath == "█" else background)
+            self.cells[y][x] = self.terminal.spell(character), ink
 
     def holds(self, x: int, y: int) -> bool:
         return 0 <= x < self.width and 0 <= y < self.height
@@ -255,11 +240,6 @@ class Axes:
     y_limits: Range
 
     @property
-    def dots_per_cell(self) -> tuple[int, ...]:
-        """Down, and across."""
-        return (1, 1) if self.canvas.terminal.ascii else BRAILLE_DOTS.shape
-
-    @property
     def picture(self) -> np.ndarray | None:
         """The real pixels of the map that fills the box, if it has any."""
         return self.canvas.pictures.get((self.left, self.top, self.width, self.height))
@@ -274,17 +254,24 @@ class Axes:
             rgb = colours[_levels(image, *shape, len(TRUE_RAMP))]
             self.canvas.pictures[self.left, self.top, self.width, self.height] = rgb
 
-    def shares(self, x: float | np.ndarray, y: float | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def shares(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """How far across the box a point is, and how far down."""
         (left, right), (bottom, top) = self.x_limits, self.y_limits
         return np.subtract(x, left) / (right - left), np.subtract(top, y) / (top - bottom)
 
+    def bins(self, x: ArrayLike, y: ArrayLike, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Divide the box into so many rows and columns. Return which points are in it, and their rows and columns."""
+        across, down = np.atleast_1d(*self.shares(x, y))
+        inside = np.flatnonzero((across >= 0) & (across <= 1) & (down >= 0) & (down <= 1) & (min(shape) > 0))
+        rows, columns = (
+            (at[inside] * n).clip(max=n - 1).astype(int) for at, n in zip((down, across), shape, strict=True)
+        )
+        return inside, rows, columns
+
     def cell(self, x: float, y: float) -> tuple[int, int] | None:
-        across, down = self.shares(x, y)
-        if not (0 <= across <= 1 and 0 <= down <= 1):
-            return None
-        column, row = min(int(across * self.width), self.width - 1), min(int(down * self.height), self.height - 1)
-        return self.left + column, self.top + row
+        """The column and row of the canvas that hold a point, if it is in the box."""
+        inside, rows, columns = self.bins(x, y, (self.height, self.width))
+        return (self.left + int(columns[0]), self.top + int(rows[0])) if inside.size else None
 
     def place(self, column: int, row: int) -> tuple[float, float]:
         """The values at the middle of a cell."""
@@ -294,6 +281,11 @@ class Axes:
     def mark(self, x: float, y: float, character: str, ink: str) -> None:
         if cell := self.cell(x, y):
             self.canvas.mark(*cell, character, ink)
+
+    def badge(self, x: float, y: float, text: str, ink: str) -> None:
+        """Text that starts at a point, and stands out from any gas."""
+        if cell := self.cell(x, y):
+            self.canvas.write(*cell, text[: self.left + self.width - cell[0]], f"{ink} reverse")
 
     def guide(self, x: float, ink: str) -> None:
         """An upright line, behind whatever is drawn."""
@@ -326,28 +318,14 @@ class Axes:
 
     def curve(self, x: np.ndarray, y: np.ndarray, ink: str, dotted: bool = False) -> None:
         """Through points of rising x, with gaps where y is NaN."""
-        tall, wide = self.dots_per_cell
-        rows, columns = self.height * tall, self.width * wide
-        if rows <= 0 or columns <= 0:
-            return
-        across, down = self.shares(x, y)
-        steps = 1 if dotted else 9  # samples in each column of dots, so that steep parts are joined
-        places = (np.arange(columns * steps) + 0.5)[:: wide if dotted else 1] / (columns * steps)
-        downs = np.interp(places, across, down, np.nan, np.nan)
-        known = np.isfinite(downs)
-        dots = np.zeros((rows, columns), bool)
-        dots[(downs[known] * rows).astype(int).clip(0, rows - 1), (places[known] * columns).astype(int)] = True
-        codes = self._braille_codes(dots)
-        for row, column in np.argwhere(codes).tolist():
-            sign = "*."[dotted] if self.canvas.terminal.ascii else chr(BRAILLE + codes[row, column])
-            if self.canvas.holds(self.left + column, self.top + row):
-                self.canvas.cells[self.top + row][self.left + column] = (sign, ink)
+        count = self.width * (1 if dotted else CURVE_SAMPLES)
+        places = np.interp((np.arange(count) + 0.25) / count, (0, 1), self.x_limits)
+        self.trace(places, np.interp(places, x, y, np.nan, np.nan).clip(*self.y_limits), ink, "." if dotted else "*")
 
     def trace(self, x: np.ndarray, y: np.ndarray, ink: str, sign: str) -> None:
-        """A fine dot at each of these points of a map. In ASCII it is the `sign`."""
-        dots, (across, down) = np.zeros(self._dots_shape, bool), self.shares(x, y)
-        inside = (across >= 0) & (across < 1) & (down >= 0) & (down < 1)
-        dots[(down[inside] * dots.shape[0]).astype(int), (across[inside] * dots.shape[1]).astype(int)] = True
+        """A fine dot at each of these points. In ASCII it is the `sign`."""
+        dots = np.zeros(self._dots_shape, bool)
+        dots[self.bins(x, y, dots.shape)[1:]] = True
         self._stipple(dots, ink, lambda *_: sign)
 
     def contours(self, image: np.ndarray, levels: Sequence[float], ink: str) -> None:
@@ -361,22 +339,18 @@ class Axes:
 
     @property
     def _dots_shape(self) -> tuple[int, int]:
-        tall, wide = self.canvas.terminal.cell_pixels or self.dots_per_cell
-        return self.height * tall, self.width * wide
+        tall, wide = (1, 1) if self.canvas.terminal.ascii else BRAILLE_DOTS.shape
+        return (self.height * tall, self.width * wide) if self.picture is None else self.picture.shape[:2]
 
     def _stipple(self, dots: np.ndarray, ink: str, ascii_sign: Callable[[int, int], str]) -> None:
         if self.picture is not None:
             self.picture[dots] = (Style.parse(ink).color or Color.default()).get_truecolor()
         elif dots.any():
-            codes = self._braille_codes(dots)
+            cells = dots.reshape(self.height, len(dots) // self.height, self.width, -1)
+            codes = np.einsum("rics,is->rc", cells, BRAILLE_DOTS[: cells.shape[1], : cells.shape[3]])
             for row, column in np.argwhere(codes).tolist():
                 sign = ascii_sign(row, column) if self.canvas.terminal.ascii else chr(BRAILLE + codes[row, column])
                 self.canvas.mark(self.left + column, self.top + row, sign, ink)
-
-    def _braille_codes(self, dots: np.ndarray) -> np.ndarray:
-        """[row, column] of the box, from [row, column] of its dots."""
-        cells = dots.reshape(self.height, len(dots) // self.height, self.width, -1)
-        return np.einsum("rics,is->rc", cells, BRAILLE_DOTS[: cells.shape[1], : cells.shape[3]])
 
 
 def contour_letter(level: int) -> str:
@@ -403,7 +377,7 @@ def shaded(image: np.ndarray, width: int, height: int, terminal: Terminal) -> Ca
     return canvas
 
 
-def _half_blocks(uppers: list[int], lowers: list[int], colours: list[str]) -> Iterator[Cell]:
+def _half_blocks(uppers: list[int], lowers: list[int], colours: list[str]) -> Iterator[Phrase]:
     """Each is drawn whichever way up keeps most of the last cell's colours, since a change costs ten bytes."""
     foreground = background = 0
     for upper, lower in zip(uppers, lowers, strict=True):

@@ -15,14 +15,13 @@ from hishells_tui.cube.grid import Grid
 from hishells_tui.cube.sky import galactic_to_icrs
 from hishells_tui.inputs import Range, angle_unit
 from hishells_tui.measure.views import chosen_limits
+from hishells_tui.render import pictures
 from hishells_tui.render.canvas import ALERT, FAINT, FIT, MATCH, TITLE, VERDICT_MARKS, WALL_COLOUR, Axes, Canvas
-from hishells_tui.render.pictures import CONTOUR, SKY_MARGIN, between, levels_text, limits_text, plot_axes, value_limits
 from hishells_tui.render.text import angle, rounded
 
 STRETCHES = {"linear": 1.0, "square root": 0.5, "square": 2.0}  # grey follows this power of the brightness
 ZOOM_STEP, LEAST_SPAN_PX = 1.5, 8
 CURSOR = "bold #ff5fff"
-EDGE_POINTS = 65
 BAR_WIDTH = 12
 LARGEST_BEAM = 1 / 4  # of the map's side: the outline of a larger one would hide the gas
 
@@ -154,7 +153,7 @@ class View:
         self.channels = range(first, first + count)
 
     def greys(self, values: np.ndarray, limits: Range) -> np.ndarray:
-        return between(values, limits).clip(0, 1) ** STRETCHES[self.stretch]
+        return pictures.between(values, limits).clip(0, 1) ** STRETCHES[self.stretch]
 
 
 def band_text(band_kms: Range) -> str:
@@ -170,13 +169,11 @@ def draw_map(canvas: Canvas, view: View, shown: FieldMap, contours: Contours | N
     sides = np.ptp(x_edges), np.ptp(y_edges) * view.pixel_aspect
     scale = max(sides[0] / view.room[0], sides[1] / view.room[1])
     width, height = max(1, round(sides[0] / scale)), max(1, round(sides[1] / scale / 2))
-    axes, limits = (
-        Axes(canvas, SKY_MARGIN, 1, width, height, x_edges, y_edges),
-        chosen_limits(view.limits, shown.limits),
-    )
+    axes = Axes(canvas, pictures.SKY_MARGIN, 1, width, height, x_edges, y_edges)
+    limits = chosen_limits(view.limits, shown.limits)
     repeats = math.ceil(width * (canvas.terminal.cell_pixels or (1, 1))[1] / shown.values.shape[1])
     axes.shade(view.greys(shown.values, limits).repeat(repeats, 0).repeat(repeats, 1))  # so that pixels stay squares
-    _label_sky(axes, view.grid)
+    pictures.label_sky(axes, view.grid.to_galactic, is_equatorial=view.grid.projection.system != "GALACTIC")
 
     row = height + 2
     bar = Axes(canvas, canvas.write(0, row, rounded(limits[0], 3)) + 1, row, BAR_WIDTH, 1, limits, (0, 1))
@@ -190,26 +187,10 @@ def draw_map(canvas: Canvas, view: View, shown: FieldMap, contours: Contours | N
         x, y = x_edges[0] + inset + radius * np.cos(turns), y_edges[0] + inset + radius * np.sin(turns)
         axes.trace(x, y, FIT, "B")
     if contours:
-        levels = levels_text(canvas, contours.levels)
-        said = (
-            f"{levels} {contours.unit}" if levels else "flat here" if np.isfinite(contours.values).any() else "no data"
-        )
-        canvas.write(0, row + 1, f"{contours.name}: {said}", CONTOUR)
-        axes.contours(contours.values, contours.levels, CONTOUR)
+        levels = pictures.levels_text(canvas, contours.levels, contours.values, contours.unit)
+        canvas.write(0, row + 1, f"{contours.name}: {levels}", pictures.CONTOUR)
+        axes.contours(contours.values, contours.levels, pictures.CONTOUR)
     return axes
-
-
-def _label_sky(axes: Axes, grid: Grid) -> None:
-    """With the coordinates along the lower and the left edge, or through the middle if a corner is off the sky."""
-    x, y = np.linspace(*axes.x_limits, EDGE_POINTS), np.linspace(*axes.y_limits, EDGE_POINTS)
-    at = 0 if np.isfinite(grid.to_galactic(x[[0, 0, -1]], y[[0, -1, 0]])).all() else EDGE_POINTS // 2
-    across, up, names = grid.to_galactic(x, y[at]), grid.to_galactic(x[at], y), "b↑ l°"
-    if grid.projection.system != "GALACTIC":
-        across, up, names = galactic_to_icrs(*across), galactic_to_icrs(*up), "Dec↑RA"
-    longitudes = np.array(across[0])
-    longitudes[np.isfinite(longitudes)] = np.unwrap(longitudes[np.isfinite(longitudes)], period=360)
-    axes.label_x(names, is_longitude=True, along=longitudes)
-    axes.label_y(up[1])
 
 
 def draw_marks(axes: Axes, grid: Grid, walls: Sequence[tuple[Row, Outline]], objects: Sequence[Row]) -> None:
@@ -217,10 +198,7 @@ def draw_marks(axes: Axes, grid: Grid, walls: Sequence[tuple[Row, Outline]], obj
     for shell, (l_deg, b_deg, colour, _) in reversed(walls):
         axes.trace(*grid.to_pixel(l_deg, b_deg), f"bold {colour}", VERDICT_MARKS.get(shell["verdict"], "o"))
     for row in objects:
-        if cell := axes.cell(row["x"], row["y"]):
-            axes.canvas.write(
-                *cell, f"x {row['label']}".strip()[: axes.left + axes.width - cell[0]], f"{MATCH} reverse"
-            )
+        axes.badge(row["x"], row["y"], f"x {row['label']}".strip(), MATCH)
 
 
 def draw_cursor(axes: Axes, view: View) -> None:
@@ -228,14 +206,15 @@ def draw_cursor(axes: Axes, view: View) -> None:
     turn, reach = math.radians(view.angle_deg), min(np.ptp(axes.x_limits), np.ptp(axes.y_limits))
     steps = np.outer((-1, 1), np.linspace(0.25, 0.35, 100) * reach)
     axes.trace(view.x - steps * math.sin(turn), view.y + steps * math.cos(turn) / view.pixel_aspect, CURSOR, ":")
-    if cell := axes.cell(view.x, view.y):
-        axes.canvas.write(*cell, "+", f"{CURSOR} reverse")
+    axes.badge(view.x, view.y, "+", CURSOR)
 
 
 def draw_spectrum(canvas: Canvas, view: View, velocities_kms: np.ndarray, kelvin: np.ndarray) -> Axes:
     """The spectrum of the cursor's pixel, with the map's channels marked."""
     canvas.title("Spectrum", [("K" + " less the mean" * view.is_subtracted, FAINT)])
-    axes = plot_axes(canvas, outer_edges(velocities_kms, view.grid.channel_kms), value_limits(kelvin), "km/s")
+    axes = pictures.plot_axes(
+        canvas, outer_edges(velocities_kms, view.grid.channel_kms), pictures.value_limits(kelvin), "km/s"
+    )
     axes.curve(velocities_kms, kelvin, TITLE)
     for channel in (view.channels[0], view.channels[-1]):
         axes.guide(velocities_kms[channel], CURSOR)
@@ -245,10 +224,10 @@ def draw_spectrum(canvas: Canvas, view: View, velocities_kms: np.ndarray, kelvin
 def draw_slice(canvas: Canvas, view: View, velocities_kms: np.ndarray, cut: Slice) -> Axes:
     """The offset along the line against velocity. Arrows mark the cursor, and the map's channels."""
     unit = angle_unit(np.ptp(cut.offset_limits_arcmin) / 4)
-    offset, scale = (f"offset ({unit.symbol})", FAINT), (f", {limits_text(cut.limits_k, 'K')}", FAINT)
+    offset, scale = (f"offset ({unit.symbol})", FAINT), (f", {pictures.limits_text(cut.limits_k, 'K')}", FAINT)
     canvas.title(f"Slice at {view.angle_deg:g}°", [offset, scale], [offset])
     low, high = np.multiply(cut.offset_limits_arcmin, unit.per_arcmin)
-    axes = plot_axes(canvas, cut.v_limits_kms, (low, high), "km/s")
+    axes = pictures.plot_axes(canvas, cut.v_limits_kms, (low, high), "km/s")
     axes.shade(view.greys(cut.values, cut.limits_k))
     axes.mark(axes.x_limits[0], 0, "▶", CURSOR)
     for channel in (view.channels[0], view.channels[-1]):
@@ -263,6 +242,5 @@ def outer_edges(velocities_kms: Range | np.ndarray, channel_kms: float) -> Range
 def position_text(view: View) -> str:
     l_deg, b_deg = view.place
     ra_deg, dec_deg = galactic_to_icrs(l_deg, b_deg)
-    return (
-        f"l {l_deg:.4f} b {b_deg:+.4f}  RA {ra_deg:.4f} Dec {dec_deg:+.4f}" if math.isfinite(l_deg) else "off the sky"
-    )
+    text = f"l {l_deg:.4f} b {b_deg:+.4f}  RA {ra_deg:.4f} Dec {dec_deg:+.4f}"
+    return text if math.isfinite(l_deg) else "off the sky"

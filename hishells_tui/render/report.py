@@ -17,7 +17,6 @@ from hishells_tui.render.canvas import ALERT, FAINT, MATCH, VERDICT_INKS, Canvas
 from hishells_tui.render.text import angle
 
 WIDTHS = (48, 100)  # the least that is legible, and the most that is worth having
-GAP = 2
 PLOT_HEIGHT = 14
 
 FLAGS = {
@@ -69,7 +68,7 @@ SHOWN = ("distance_kpc", *(column for _, column, _ in (*MAIN_PHYSICS, *PHYSICS))
 @dataclass(frozen=True)
 class Report:
     title: str
-    facts: list[Fact]  # the most telling first, since a small panel shows only the top
+    facts: list[Fact]  # the most telling first, since a small panel shows only the top. One without text is left out
     views: Views | None
     why_no_pictures: str
     shell: Row | None = None
@@ -100,12 +99,8 @@ def shell_report(shell: Row, cutout: Cutout | None, matches: Sequence[Row], hist
     if shell["score"] is not None or shell["verdict"]:  # else the review is blind, and the id ends with its rank
         facts.append(("id", shell["candidate_id"], FAINT))
     views = Views(cutout, shell) if cutout else None
-    why_not = (
-        "It was moved out of its cut-out, and no cube contains it." if cutout else "No cut-out was kept of this shell."
-    )
-    return Report(
-        shell["name"], _given(facts), views if views and views.holds_centre else None, why_not, shell, matches
-    )
+    why_not = "It was moved out of its cut-out, and no cube contains it." if cutout else "No cut-out was kept of it."
+    return Report(shell["name"], facts, views if views and views.holds_centre else None, why_not, shell, matches)
 
 
 def probe_report(probe: Row, cutout: Cutout | None, shell: Row | None, history: Sequence[Row]) -> Report:
@@ -121,7 +116,7 @@ def probe_report(probe: Row, cutout: Cutout | None, shell: Row | None, history: 
     facts += [("object", f"{position}, entry {probe['entry']} of {probe['list']}; marked 1 on maps", "")]
     facts += [("id", probe["probe_id"], FAINT)]
     views = Views(cutout, probe if probe["candidate_id"] else None) if cutout else None
-    return Report(probe["object"], _given(facts), views, _status(probe), shell, [probe], probe)
+    return Report(probe["object"], facts, views, _status(probe), shell, [probe], probe)
 
 
 def _status(probe: Row) -> str:
@@ -135,10 +130,8 @@ def _outcome(probe: Row) -> Iterator[Fact]:
     yield "caution", _status(probe), ALERT
     if limits := {kind: probe[column] for kind, column in LIMITS.items() if probe[column]}:
         said = ", ".join(f"{kind} {f'{limit:.0%}' if limit < 1 else 'none'}" for kind, limit in limits.items())
-        if probe["limit_min_radius_arcmin"]:
-            said += (
-                f"; for radii of {angle(probe['limit_min_radius_arcmin'])} to {angle(probe['limit_max_radius_arcmin'])}"
-            )
+        if least_arcmin := probe["limit_min_radius_arcmin"]:
+            said += f"; for radii of {angle(least_arcmin)} to {angle(probe['limit_max_radius_arcmin'])}"
             said += " and {limit_min_v_exp_kms:g} to {limit_max_v_exp_kms:g} km/s".format_map(probe)
         yield "limit", f"contrast that is found 9 times in 10: {said}", ""
     if probe["p_value"] is not None:
@@ -160,19 +153,18 @@ def fit_report(shell: Row, cutout: Cutout) -> Report:
             title, caution = "A likely shell, but far from the guess", "or the map is too small for its p-value"
         said = f"{p_value:.2g}, the share of control places that do as well"
         facts = [("", caution, ALERT), ("p", said, ""), *facts, ("name", shell["name"], "")]
-    return Report(title, _given([*facts, *_measurements(shell)]), Views(cutout, shell), "")
+    return Report(title, [*facts, *_measurements(shell)], Views(cutout, shell), "")
 
 
 def guess_report(title: str, ring: Row, cutout: Cutout) -> Report:
     """The report on a geometry that has not been measured."""
-    facts = [
-        ("l, b", f"{ring['l_deg']:.3f}° {ring['b_deg']:+.3f}°", ""),
-        ("v LSR", f"{ring['v_lsr_kms']:.1f} km/s", ""),
-        ("radius", angle(ring["radius_arcmin"]), ""),
-        ("v exp", f"{ring['v_exp_kms']:.1f} km/s", ""),
-        ("mass", "measured when you fit or keep it", FAINT),
-    ]
-    return Report(title, facts, Views(cutout, ring), "")
+    facts = [("radius", angle(ring["radius_arcmin"]), ""), ("v exp", f"{ring['v_exp_kms']:.1f} km/s", "")]
+    facts += [("mass", "measured when you fit or keep it", FAINT)]
+    return Report(title, _centre(ring["l_deg"], ring["b_deg"], ring["v_lsr_kms"]) + facts, Views(cutout, ring), "")
+
+
+def _centre(l_deg: float, b_deg: float, v_lsr_kms: float) -> list[Fact]:
+    return [("l, b", f"{l_deg % 360:.3f}° {b_deg:+.3f}°", ""), ("v LSR", f"{v_lsr_kms:.1f} km/s", "")]
 
 
 def _measurements(shell: Row) -> list[Fact]:
@@ -184,17 +176,11 @@ def _faint(details: Iterable[Fact]) -> list[Fact]:
     return [(label, text, ink or FAINT) for label, text, ink in details]
 
 
-def _given(facts: Iterable[Fact]) -> list[Fact]:
-    return [(label, text, ink) for label, text, ink in facts if text]
-
-
 def place_report(
     place: Sequence[float], cutout: Cutout | None, fates: Iterable[tuple[str, str, str]], title: str = "Place"
 ) -> Report:
     """The report on (l, b, v). `fates` holds each run's id, its method and what it made of that place."""
-    l_deg, b_deg, v_kms = place
-    facts = [("l, b", f"{l_deg % 360:.3f}° {b_deg:+.3f}°", ""), ("v LSR", f"{v_kms:.1f} km/s", "")]
-    facts += [("run", f"{run_id[:8]} ({method}): {fate}", "") for run_id, method, fate in fates]
+    facts = _centre(*place) + [("run", f"{run_id[:8]} ({method}): {fate}", "") for run_id, method, fate in fates]
     views = Views(cutout) if cutout else None
     return Report(title, facts, views, "The cube has moved or changed since it was searched.")
 
@@ -204,8 +190,7 @@ def _lay_out(report: Report, width: int, terminal: Terminal, brief: bool = False
     page = [] if brief else [wrap_facts(report.title, report.facts, width, terminal)]
     if not report.views:
         return [*page, wrap_facts("Pictures", [("none", report.why_no_pictures, "")], width, terminal)]
-    half = (width - GAP) // 2
-    map_height = (half - pictures.SKY_MARGIN) // 2 + 2
+    map_height = ((width - pictures.GAP) // 2 - pictures.SKY_MARGIN) // 2 + 2
     rows = [
         (PLOT_HEIGHT, [pictures.draw_spectrum]),
         (map_height, [pictures.draw_map, pictures.draw_slice]),
@@ -216,10 +201,7 @@ def _lay_out(report: Report, width: int, terminal: Terminal, brief: bool = False
         rows = [(map_height, [pictures.draw_map, pictures.draw_spectrum])]
     for height, drawings in rows:
         page.append(Canvas(width, height, terminal))
-        for n, draw in enumerate(drawings):
-            panel = Canvas(width if len(drawings) == 1 else half, height, terminal)
-            draw(panel, pictures.Scene(report.views, report.matches))
-            page[-1].paste(panel, n * (half + GAP), 0)
+        pictures.draw_side_by_side(page[-1], pictures.Scene(report.views, report.matches), drawings)
     return page
 
 
@@ -305,8 +287,7 @@ def _fit(shell: Row) -> Iterator[Fact]:
 def _matches(shell: Row, matches: Sequence[Row]) -> Iterator[Fact]:
     for number, match in enumerate(matches, 1):
         accepted = (match["list"], match["object"]) == (shell["accepted_list"], shell["accepted_object"])
-        text = match_summary(match)
-        yield (f"match {number}", f"{text}, accepted", MATCH) if accepted else (f"match {number}", text, "green")
+        yield f"match {number}", match_summary(match) + ", accepted" * accepted, MATCH if accepted else "green"
 
 
 def _place(shell: Row) -> Iterator[Fact]:
@@ -319,10 +300,9 @@ def _place(shell: Row) -> Iterator[Fact]:
 
 def _as_found(shell: Row) -> Iterator[Fact]:
     if shell["is_corrected"]:
-        found = "l {auto_l_deg:.3f}, b {auto_b_deg:.3f}, v {auto_v_lsr_kms:.1f}, radius " + angle(
-            shell["auto_radius_arcmin"]
-        )
-        yield "found", found.format_map(shell) + ", " + _listed(shell, auto_v_exp_kms="v exp {:.1f}"), ""
+        found = "l {auto_l_deg:.3f}, b {auto_b_deg:.3f}, v {auto_v_lsr_kms:.1f}".format_map(shell)
+        speed = _listed(shell, auto_v_exp_kms=", v exp {:.1f}")
+        yield "found", f"{found}, radius {angle(shell['auto_radius_arcmin'])}{speed}", ""
 
 
 def _distance(shell: Row) -> Iterator[Fact]:

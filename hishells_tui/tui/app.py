@@ -8,25 +8,18 @@ from contextlib import suppress
 from functools import partial
 from typing import ClassVar
 
-from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.theme import Theme
 
-from hishells_tui.render.canvas import FAINT, Canvas, Terminal, wrap_text
+from hishells_tui.render.canvas import Canvas, Terminal, wrap_text
 from hishells_tui.tui.review import ReviewScreen
 from hishells_tui.tui.runs import RunsScreen
 from hishells_tui.tui.sky import SkyScreen
 from hishells_tui.tui.sql import SqlScreen
 from hishells_tui.tui.viewer import ViewerScreen
-from hishells_tui.tui.widgets import KEY, TABS, CatalogApp, Choice, Dialog, Frame, ScrollingText
+from hishells_tui.tui.widgets import KEY, TABS, CatalogApp, Choice, Dialog, ScrollingText
 
-SCREENS: dict[str, type[Frame]] = {
-    "review": ReviewScreen,
-    "runs": RunsScreen,
-    "sky": SkyScreen,
-    "sql": SqlScreen,
-    "view": ViewerScreen,
-}
+SCREENS = {"review": ReviewScreen, "runs": RunsScreen, "sky": SkyScreen, "sql": SqlScreen, "view": ViewerScreen}
 WATCH_S = 0.5
 KEY_NAMES = {"enter": "enter", "escape": "esc", "pagedown": "pgdn", "pageup": "pgup", "shift+tab": "S-tab"}
 OWN_COLOURS = Theme(  # the terminal's own, be it light or dark, with 16 colours or none
@@ -64,17 +57,17 @@ class Hishells(CatalogApp):
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = ALLOW_SELECT = False
     MODES: ClassVar = dict(SCREENS)
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("1,f1", "switch_mode('review')", show=False, tooltip="Open Review"),
-        Binding("2,f2", "switch_mode('runs')", show=False, tooltip="Open Runs"),
-        Binding("3,f3", "switch_mode('sky')", show=False, tooltip="Open Sky"),
-        Binding("4,f4", "switch_mode('sql')", show=False, tooltip="Open SQL"),
-        Binding("5,f5", "switch_mode('view')", show=False, tooltip="Open View"),
-        Binding("colon,ctrl+p", "palette", show=False, tooltip="Command palette"),
-        Binding("question_mark", "help", show=False, tooltip="List the keys"),
-        Binding("q,ctrl+c", "quit", show=False, tooltip="Quit; runs go on"),
-        Binding("ctrl+z", "suspend_process", show=False),
-        Binding("ctrl+q", "quit", show=False, priority=True, tooltip="Quit; runs go on"),
+    BINDINGS: ClassVar = [
+        Binding("1,f1", "switch_mode('review')", tooltip="Open Review"),
+        Binding("2,f2", "switch_mode('runs')", tooltip="Open Runs"),
+        Binding("3,f3", "switch_mode('sky')", tooltip="Open Sky"),
+        Binding("4,f4", "switch_mode('sql')", tooltip="Open SQL"),
+        Binding("5,f5", "switch_mode('view')", tooltip="Open View"),
+        Binding("colon,ctrl+p", "palette", tooltip="Command palette"),
+        Binding("question_mark", "help", tooltip="List the keys"),
+        Binding("q,ctrl+c", "quit", tooltip="Quit; runs go on"),
+        Binding("ctrl+z", "suspend_process"),
+        Binding("ctrl+q", "quit", priority=True, tooltip="Quit; runs go on"),
     ]
 
     def on_load(self) -> None:
@@ -125,14 +118,11 @@ class Hishells(CatalogApp):
 
 
 class Help(Dialog):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("q,question_mark", "close")]
+    BINDINGS: ClassVar = [Binding("q,question_mark", "close")]
 
     def __init__(self, panel: str, keys: list[tuple[Binding, str]]) -> None:
-        super().__init__()
+        super().__init__(ScrollingText(self._write))
         self._panel, self._keys = panel, keys
-
-    def compose(self) -> ComposeResult:
-        yield ScrollingText(self._write)
 
     def _write(self, width: int, terminal: Terminal) -> Canvas:
         columns = max(1, min(3, width // COLUMN_WIDTH))
@@ -140,7 +130,6 @@ class Help(Dialog):
         about = wrap_text(f"The {self._panel} panel, and its keys", [(ABOUT.get(self._panel, ""), "")], width, terminal)
         canvas = Canvas(width, about.height + 1 + rows, terminal)
         canvas.paste(about, 0, 0)
-        canvas.write_right(width, 0, " esc to leave", FAINT)
         for n, (binding, keys) in enumerate(self._keys):
             x, y = n // rows * (width // columns), about.height + 1 + n % rows
             canvas.write(max(x + KEYS_WIDTH, canvas.write(x, y, keys, KEY) + 1), y, binding.tooltip)

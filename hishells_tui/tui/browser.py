@@ -2,25 +2,22 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import cast
 
-from textual import events
-from textual.app import ComposeResult
 from textual.containers import Grid
 from textual.widgets import Static
 
 from hishells_tui.api.catalog import Row, ShellFilter
 from hishells_tui.errors import UserError
 from hishells_tui.render import pictures
-from hishells_tui.render.canvas import TITLE, Canvas, Terminal, wrap_facts
-from hishells_tui.render.pictures import ShownImage, Views
+from hishells_tui.render.canvas import TITLE, Canvas, Terminal, wrap_facts, wrap_text
+from hishells_tui.render.pictures import Scene
 from hishells_tui.render.report import Report
 from hishells_tui.render.text import printable
 from hishells_tui.tui.queue import ProbeQueue, Queue
-from hishells_tui.tui.widgets import CatalogApp, Cursor, Drawing, Frame, Reading, ScrollingText
+from hishells_tui.tui.widgets import CatalogApp, Drawing, Frame, Listing, Reading, ScrollingText
 
 PICTURES = {
     "map": pictures.draw_map,
@@ -29,27 +26,32 @@ PICTURES = {
     "profile": pictures.draw_image_curves,
     "spectrum": pictures.draw_spectrum,
 }
-ORDER = ("list", "map", "slice", "spectrum", "profile", "channels", "facts")  # of the tab key
 TALL_ROWS = 38  # from which there is room for the strip of channels
 LULL_S = 0.7  # in a string of verdicts, before the reviews are read again: reading would slow the next key
 
 
 class Panels(Grid):
-    """The list, the pictures and the facts, laid out, with one of them enlarged on request."""
+    """The list, the pictures and the facts, and how the user has chosen to see them."""
 
     app: CatalogApp
 
     def __init__(self, draw_list: Callable[[Canvas], None]) -> None:
-        super().__init__()
+        drawings = [Drawing(partial(self._draw_picture, name), name, focusable=True) for name in PICTURES]
+        self.list, self._facts = Listing(draw_list, "list", focusable=True), ScrollingText(self._write_facts, "facts")
+        super().__init__(self.list, *drawings[:2], self._facts, *drawings[2:])
+        self._image = Reading(lambda views, name: self.app.catalog.image_over(name, views), *drawings)
         self.report: Report | None = None
-        self.step, self.overlays, self.enlarged = 0, True, ""
+        self.step, self.overlays = 0, True
         self.image, self.as_contours = "", False  # the name of the image of another wavelength that is shown
-        self._pictures = [Drawing(partial(self._draw_picture, name), name, focusable=True) for name in PICTURES]
-        self._image = Reading(self._read_image, *self._pictures)
-        self.list, self._facts = Drawing(draw_list, "list", focusable=True), ScrollingText(self._write_facts, "facts")
 
-    def compose(self) -> ComposeResult:
-        yield from (self.list, *self._pictures[:2], self._facts, *self._pictures[2:])
+    @property
+    def ring(self) -> Row:
+        """The geometry that the pictures show, at the velocity of the map. It is empty if there are no pictures."""
+        if not (views := self.report and self.report.views):
+            return {}
+        l_deg, b_deg = map(float, views.cutout.to_galactic(*views.centre))
+        size = {"radius_arcmin": views.radius_arcmin, "v_exp_kms": views.v_exp_kms}
+        return {"l_deg": l_deg, "b_deg": b_deg, "v_lsr_kms": views.velocity_at(self.step)} | size
 
     def show(self, report: Report | None) -> None:
         """The velocity and the scrolling are kept only while the shell is the same."""
@@ -62,50 +64,22 @@ class Panels(Grid):
         if views and views.velocity_at(self.step + channels) != views.velocity_at(self.step):
             self.step += channels
 
-    def enlarge(self, name: str) -> None:
-        """One panel, or none for all of them."""
-        self.enlarged = name
-        self.set_class(bool(name), "-enlarged")
-        for panel in self.children:
-            panel.set_class(panel.id == name, "-chosen")
-        self.screen.set_focus(self.get_child_by_id(name or "list"))
-
-    def focus_next(self, direction: int) -> None:
-        names = [name for name in ORDER if self.enlarged or self.get_child_by_id(name).display]
-        now = self.screen.focused.id if self.screen.focused else None
-        name = names[(names.index(now) + direction) % len(names)] if now in names else "list"
-        if self.enlarged:
-            self.enlarge(name)
-        else:
-            self.screen.set_focus(self.get_child_by_id(name))
-
-    def _read_image(self, views: Views, name: str) -> ShownImage:
-        seen = self.app.catalog.image_over(name, views)
-        return ShownImage(name, False, None if seen.is_blank else seen, seen.remark)
-
-    def _shown_image(self, views: Views) -> ShownImage:
-        read = self._image.of(views, self.image, stale=False) or ShownImage(self.image, False, None, "reading...")
-        return replace(read, as_contours=self.as_contours)
-
     def _draw_picture(self, name: str, canvas: Canvas) -> None:
-        if self.report and self.report.views:
-            image = self._shown_image(self.report.views) if self.image else None
-            scene = pictures.Scene(self.report.views, self.report.matches, self.step, self.overlays, image)
-            is_beside = image and not image.as_contours
-            if is_beside and name == "map" == self.enlarged:
-                for n, draw in enumerate((pictures.draw_map, pictures.draw_image)):
-                    draw(half := Canvas(canvas.width // 2 - 1, canvas.height, canvas.terminal), scene)
-                    canvas.paste(half, n * (canvas.width // 2 + 1), 0)
+        is_enlarged = self.screen.maximized is not None
+        if self.report and (views := self.report.views):
+            seen = self._image.of(views, self.image, stale=False) if self.image else None
+            scene = Scene(views, self.report.matches, self.step, self.overlays, self.image, seen, self.as_contours)
+            is_beside = self.image and not self.as_contours
+            if is_beside and is_enlarged and name == "map":
+                pictures.draw_side_by_side(canvas, scene, (pictures.draw_map, pictures.draw_image))
             else:
                 (pictures.draw_image if is_beside and name == "slice" else PICTURES[name])(canvas, scene)
-        elif self.report and name in ("map", self.enlarged):
-            why_not = [("none", self.report.why_no_pictures, "")]
-            canvas.paste(wrap_facts("Map", why_not, canvas.width, canvas.terminal), 0, 0)
+        elif self.report and (is_enlarged or name == "map"):
+            canvas.paste(wrap_text("Map", [(self.report.why_no_pictures, "")], canvas.width, canvas.terminal), 0, 0)
 
     def _write_facts(self, width: int, terminal: Terminal) -> Canvas:
-        if not self.report:
-            return Canvas(0, 0, terminal)
-        return wrap_facts(self.report.title, self.report.facts, width, terminal)
+        title, facts = (self.report.title, self.report.facts) if self.report else ("", [])
+        return wrap_facts(title, facts, width, terminal)
 
 
 async def open_review(app: CatalogApp) -> "Browser":
@@ -116,117 +90,101 @@ async def open_review(app: CatalogApp) -> "Browser":
 
 class Browser(Frame):
     def __init__(self) -> None:
-        super().__init__()
-        self.queue: Queue | None = None
-        self.is_adjusting = False  # the panels show a ring that is not in the catalog
-        self.cursor, self.panels = Cursor(), Panels(self._draw_list)
-        self._notice = Static(markup=False, id="notice")
-
-    def compose_body(self) -> ComposeResult:
-        yield Drawing(self._draw_filter, "filter")
-        yield self.panels
-        yield self._notice
+        self.panels, self._notice = Panels(self._draw_list), Static(markup=False, id="notice")
+        super().__init__(Drawing(self._draw_filter, "filter"), self.panels, self._notice)
+        self.cursor = self.panels.list
+        self._queue: Queue | None = None
 
     def on_resize(self) -> None:
         self.set_class(self.app.size.height >= TALL_ROWS, "-tall")
 
-    async def on_mount(self) -> None:
-        self.on_resize()  # before the first frame, which a breakpoint would have drawn twice
-        try:
-            await self.load(self.app.where)
-        except (UserError, OSError) as error:
-            self.display_report(None, str(error))
+    on_mount = on_resize  # before the first frame, which a breakpoint would have drawn twice
 
     @property
-    def current_id(self) -> str | None:
-        return self.queue.ids[self.cursor.index] if self.queue and self.queue.ids else None
+    def queue(self) -> Queue:
+        if not self._queue:
+            raise UserError("The catalog cannot be read.")
+        return self._queue
+
+    @property
+    def current_id(self) -> str:
+        return self._queue.ids[self.cursor.index] if self._queue and self._queue.ids else ""
 
     @property
     def shell(self) -> Row:
         """The one on the screen, which is the only one that a key may judge."""
-        if not self.panels.report:
+        if not (report := self.panels.report):
             raise UserError("There is no shell on the screen.")
-        if self.panels.report.probe and not self.panels.report.shell:
+        if report.probe and not report.shell:
             raise UserError("This object's shell is not in the catalog. Give it a verdict first.")
-        if not self.panels.report.shell:
+        if not report.shell:
             raise UserError("This is a place, not a shell. Press a to add a shell here, or esc to go back.")
-        return self.panels.report.shell
+        return report.shell
 
-    async def load(self, where: ShellFilter, candidate_id: str | None = None) -> None:
+    async def load(self, where: ShellFilter, candidate_id: str = "") -> None:
         """Take up a filter: at this shell if it is among them, else at the first that the reviewer has not judged."""
-        queue = await asyncio.to_thread(Queue, self.app.catalog, where)
-        self.app.where = where
-        await self.take_up(queue, candidate_id)
+        await self.take_up(await asyncio.to_thread(Queue, self.app.catalog, where), candidate_id)
 
-    async def load_probes(self, list_name: str, probe_id: str | None = None) -> None:
+    async def load_probes(self, list_name: str, probe_id: str = "") -> None:
         """Step through probed objects in the place of the shells, until a filter is next taken up."""
-        await self.take_up(await asyncio.to_thread(ProbeQueue, self.app.catalog, list_name), probe_id)
+        queue = await asyncio.to_thread(ProbeQueue, self.app.catalog, self.app.where, list_name=list_name)
+        await self.take_up(queue, probe_id)
 
-    async def take_up(self, queue: Queue, *keys: str | None) -> None:
+    async def take_up(self, queue: Queue, *keys: str) -> None:
         """Start at the first of these ids that is in the queue, or else at the first that is left to judge."""
-        self.queue = queue
-        places = [index for index in map(queue.index, keys) if index is not None]
+        self._queue, self.app.where = queue, queue.where
+        places = [queue.places[key] for key in keys if key in queue.places]
         await self.select(places[0] if places else next(queue.unjudged(-1), 0))
 
-    def renewed_queue(self) -> Queue:
-        """Apply the filter again. Call it in a thread."""
-        return self.queue.renewed() if self.queue else Queue(self.app.catalog, self.app.where)
-
     async def select(self, index: int) -> None:
-        if not (queue := self.queue):  # the catalog could not be read, and the notice says why
+        self.cursor.move_to(index, len(self.queue.ids))
+        if not (wanted := self.current_id):
+            self.display_report(None, self.queue.why_empty())
             return
-        self.cursor.move(index, len(queue.ids))
-        if not queue.ids:
-            self.display_report(None, queue.why_empty())
-            return
-        index, wanted, notice = self.cursor.index, self.current_id, ""
         try:
-            report = queue.ready(index) or await asyncio.to_thread(queue.report, index)
+            report, notice = await asyncio.to_thread(self.queue.report, self.cursor.index), ""
         except (UserError, OSError) as error:
             report, notice = None, str(error)
         if wanted == self.current_id:
             self.display_report(report, notice)
             self.call_after_refresh(self._look_ahead)
 
-    async def jump(self, candidate_id: str) -> None:
+    async def jump(self, name: str) -> None:
         """To a shell, setting the filter aside if that hides it."""
-        if self.queue and (index := self.queue.index(candidate_id)) is not None:
-            await self.select(index)
+        shell = await asyncio.to_thread(self.app.catalog.find, name)
+        if (key := shell["candidate_id"]) in self.queue.places:
+            await self.select(self.queue.places[key])
             return
-        shell = await asyncio.to_thread(self.app.catalog.find, candidate_id)
-        await self.load(self.app.where, shell["candidate_id"])
-        if self.current_id != shell["candidate_id"]:
-            showing = "verdict=duplicate" if shell["verdict"] == "duplicate" else ""
-            await self.load(ShellFilter.parse(showing), shell["candidate_id"])
+        await self.load(self.app.where, key)
+        if self.current_id != key:
+            await self.load(ShellFilter.parse("verdict=duplicate" if shell["verdict"] == "duplicate" else ""), key)
             self.say("The filter hid that shell, and was changed.")
 
     async def catch_up(self) -> None:
         """New runs and lists bring a new list of shells. New reviews only change what is said of them."""
-        old, now = self.queue, self.app.activity.contents
-        if now is None or (old and old.contents == now):
-            return
-        edits = old and old.edits
-        only_reviews_differ = old and replace(old.contents, reviews=now.reviews) == now
-        if old and only_reviews_differ and edits:
-            await asyncio.sleep(LULL_S)
-            if old.edits != edits:
-                return
-        shown = self.current_id
+        old, now, where = self._queue, self.app.contents, self.app.where
+        if not old:
+            try:
+                await self.load(where)
+            except (UserError, OSError) as error:
+                self.display_report(None, str(error))
+        elif now and (old.contents, old.where) != (now, where):
+            edits = old.edits
+            only_reviews_differ = (replace(old.contents, reviews=now.reviews), old.where) == (now, where)
+            if only_reviews_differ and edits:
+                await asyncio.sleep(LULL_S)
+            if old.edits == edits:  # else the catalog has changed again, and this is called again
+                await self._replace_queue(old, old.refreshed if only_reviews_differ else partial(old.renewed, where))
 
-        def read() -> Queue:
-            new = old.refreshed() if old and only_reviews_differ else self.renewed_queue()
-            if (index := new.index(shown)) is not None:
-                with suppress(UserError):
-                    new.report(index)
-                new.look_ahead(index)
-            return new
-
-        new = await asyncio.to_thread(read)
-        if self.queue is old and edits == (old and old.edits):  # else the catalog has changed again, and this is re-run
-            index, self.queue = new.index(self.current_id), new
-            self.cursor.move(self.cursor.index if index is None else index, len(new.ids))
-            if self.is_adjusting or (self.panels.report and self.panels.report.is_place):
-                self.redraw()  # a place on the sky, or a ring that is being moved, stays in view
+    async def _replace_queue(self, old: Queue, read: Callable[[], Queue]) -> None:
+        """Stay at the same shell. What was read is dropped if the user has meanwhile done more than move."""
+        edits, new = old.edits, await asyncio.to_thread(read)
+        await asyncio.to_thread(new.look_ahead, new.places.get(self.current_id, 0))
+        if self._queue is old and old.edits == edits and self.is_active:
+            self.cursor.move_to(new.places.get(self.current_id, self.cursor.index), len(new.ids))
+            self._queue = new
+            if self.panels.report and self.panels.report.is_place:
+                self.redraw()
             else:
                 await self.select(self.cursor.index)
 
@@ -236,37 +194,27 @@ class Browser(Frame):
         self.panels.show(report)
         if notice:
             self._notice.update("\n".join(map(printable, notice.split("\n"))))
+            self.maximized = None
         self.set_class(bool(notice), "-notice")
         if not (notice or self.focused):
-            self.set_focus(self.panels.get_child_by_id(self.panels.enlarged or "list"))
+            self.set_focus(self.maximized or self.cursor)
         self.redraw()
 
-    async def on_click(self, event: events.Click) -> None:
-        if event.widget is self.panels.list and event.y:
-            await self.select(self.cursor.top + event.y - 1)
-
-    async def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
-        if event.widget is self.panels.list:
-            await self.select(self.cursor.index + 1)
-
-    async def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
-        if event.widget is self.panels.list:
-            await self.select(self.cursor.index - 1)
-
     def _look_ahead(self) -> None:
-        if self.queue and self.queue.ids and self.app.waiting_keys.empty():
+        if self.app.waiting_keys.empty():
             self.run_worker(partial(self.queue.look_ahead, self.cursor.index), thread=True)
 
     def _draw_list(self, canvas: Canvas) -> None:
-        if self.queue:
-            shown = self.cursor.visible(canvas.height - 1, len(self.queue.ids))
+        if self._queue:
             is_listed = self.panels.report and not self.panels.report.is_place
-            self.queue.draw(canvas, shown, self.cursor.index if is_listed else None)
+            self._queue.draw(
+                canvas, self.cursor.visible(len(self._queue.ids)), self.cursor.index if is_listed else None
+            )
 
     def _draw_filter(self, canvas: Canvas) -> None:
-        canvas.phrases(0, 0, self.queue.caption() if self.queue else [])
-        if self.queue and self.queue.ids:
-            name = f" {self.panels.report.title} " if self.panels.enlarged and self.panels.report else ""
-            count = f" {self.cursor.index + 1:,} of {len(self.queue.ids):,}, {self.queue.left:,} left"
+        canvas.phrases(0, 0, self._queue.caption() if self._queue else [])
+        if self.current_id:
+            name = f" {self.panels.report.title} " if self.maximized and self.panels.report else ""
+            count = f" {self.cursor.index + 1:,} of {len(self.queue.ids):,}, {len(self.queue.left):,} left"
             canvas.write_right(canvas.width - len(count), 0, name, TITLE)
             canvas.write_right(canvas.width, 0, count)

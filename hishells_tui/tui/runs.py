@@ -1,45 +1,34 @@
 """The Runs screen, which lists jobs and finished runs, and the form that starts a run."""
 
+# ruff: noqa: PTH110, PTH111, PTH207 (a Path would respell what was typed, and raise on a name that is too long)
+
 import asyncio
 import glob
 import json
 import os
 import re
 import shlex
+import subprocess
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from datetime import UTC
 from itertools import count
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, STDOUT
 from typing import ClassVar
 
-from textual import events
-from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Horizontal
-from textual.widgets import Input, Label
+from textual.widgets import Label
 
 from hishells_tui.api.catalog import COMMAND, HISHELLS, Contents, JobStatus, Row, Rows, ShellFilter
 from hishells_tui.api.cubes import METHODS, make_settings
 from hishells_tui.errors import UserError
 from hishells_tui.render.canvas import FAINT, FIT, Canvas, Phrase, Terminal, wrap_text
 from hishells_tui.render.text import table_lines
+from hishells_tui.tui import widgets
 from hishells_tui.tui.browser import open_review
-from hishells_tui.tui.widgets import (
-    KEY,
-    Cursor,
-    Dialog,
-    Drawing,
-    Frame,
-    Line,
-    Prompt,
-    ScrollingText,
-    following,
-    key_hints,
-)
+from hishells_tui.tui.widgets import Dialog, Drawing, Frame, Line, Listing, Prompt, Reading, ScrollingText
 
 STATE_WIDTH, BAR_WIDTH = 11, 10
 HINTS = {
@@ -57,8 +46,6 @@ FIELDS = {
     "model": "the standard one, or a file from train",
     "jobs": "how many cores to use",
 }
-KEYS = {"enter": "start", "tab": "complete, next", "↑ ↓": "field", "pgdn": "read on", "^u": "clear", "esc": "leave"}
-PAUSE_S = 0.2  # in the typing, before a header is read
 LAST_WORD = re.compile(r"(?:\\.|[^\s\\])*$")
 CUBE_NAME = re.compile(r"\.(fits?|fts|fz)(\.\w+)?$", re.IGNORECASE)
 
@@ -82,7 +69,7 @@ class Entry:
 
 
 class RunsScreen(Frame):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS: ClassVar = [
         Binding("n", "new", "new run", tooltip="Start a new run on cubes"),
         Binding("enter", "shells", "shells", tooltip="Review this run's shells"),
         Binding("v", "view", "view", tooltip="View this run's cube"),
@@ -90,45 +77,43 @@ class RunsScreen(Frame):
         Binding("a", "ask('assess')", "assess", tooltip="Assess a run"),
         Binding("t", "ask('train')", "train", tooltip="Train a model on the verdicts"),
         Binding("p", "ask('population')", "population", tooltip="Population and porosity"),
-        Binding("j,down", "move(1)", show=False, tooltip="Next job or run"),
-        Binding("k,up", "move(-1)", show=False, tooltip="Previous job or run"),
-        Binding("pagedown", "move(10)", show=False),
-        Binding("pageup", "move(-10)", show=False),
-        Binding("tab", "app.focus_next", show=False, tooltip="Between the list and details"),
+        Binding("j,down", "move(1)", tooltip="Next job or run"),
+        Binding("k,up", "move(-1)", tooltip="Previous job or run"),
+        Binding("pagedown", "move(10)"),
+        Binding("pageup", "move(-10)"),
+        Binding("tab", "app.focus_next", tooltip="Between the list and details"),
     ]
 
     def __init__(self) -> None:
-        super().__init__()
+        self._list = Listing(self._draw_entries, "work", focusable=True)
+        self._details = ScrollingText(self._describe, "details")
+        super().__init__(self._list, self._details)
+        self._stages = Reading(lambda run_id: self.app.catalog.stages(run_id), self._details)
         self.entries: list[Entry] = []
         self._runs: list[Row] = []
-        self._stages: dict[str, Rows] = {}
+        self._seen: Contents | None = None  # when those were read
         self._typed: dict[str, str] = {}
-        self._seen: Contents | None = None
-        self._cursor, self._details = Cursor(), ScrollingText(self._write_details, "details")
-
-    def compose_body(self) -> ComposeResult:
-        yield Drawing(self._draw_entries, "work", focusable=True)
-        yield self._details
 
     @property
     def entry(self) -> Entry | None:
-        return self.entries[self._cursor.index] if self.entries else None
+        return self.entries[self._list.index] if self.entries else None
 
     async def catch_up(self) -> None:
         """The cursor stays with its entry, and follows a command into its jobs and on to its result."""
-        activity = self.app.activity
-        if activity.contents and (not self._seen or activity.contents.runs != self._seen.runs):
-            self._runs, self._seen = await asyncio.to_thread(self.app.catalog.list_runs), activity.contents
-        before, self.entries = self.entry, list_entries(activity.jobs, self._runs)
+        contents, jobs = self.app.contents, self.app.jobs
+        if contents and (not self._seen or contents.runs != self._seen.runs):
+            self._runs, self._seen = await asyncio.to_thread(self.app.catalog.list_runs), contents
+        before, self.entries = self.entry, list_entries(jobs, self._runs)
         same = [n for n, entry in enumerate(self.entries) if before and entry.key == before.key]
         command_id = before and before.command and before.command.job_id
         same += [n for n, entry in enumerate(self.entries) if entry.command and entry.command.job_id == command_id]
-        await self._select(same[0] if same else self._cursor.index)
+        self._list.move_to(same[0] if same else self._list.index, len(self.entries))
+        self.redraw()
 
     async def start(self, arguments: list[str]) -> None:
         await asyncio.to_thread(self.app.catalog.start_command, arguments)
         await self.app.look_again()
-        self.entries, self._cursor.index = [], 0  # so that the cursor is on the newest
+        self.entries, self._list.index = [], 0  # so that the cursor is on the newest
 
     async def action_new(self) -> None:
         await self.app.push_screen(RunForm(self.start, self._typed))
@@ -162,18 +147,9 @@ class RunsScreen(Frame):
         self.say(f"Cancelling {entry.what}." if entry.state == "running" else "")
         await self.app.look_again()
 
-    async def action_move(self, rows: int) -> None:
+    def action_move(self, rows: int) -> None:
+        self._list.move_to(self._list.index + rows, len(self.entries))
         self._details.top = 0
-        await self._select(self._cursor.index + rows)
-
-    async def on_click(self, event: events.Click) -> None:
-        if event.widget and event.widget.id == "work" and event.y:
-            await self.action_move(self._cursor.top + event.y - 1 - self._cursor.index)
-
-    async def _select(self, index: int) -> None:
-        self._cursor.move(index, len(self.entries))
-        if (entry := self.entry) and entry.run and entry.state != "damaged" and entry.key not in self._stages:
-            self._stages[entry.key] = await asyncio.to_thread(self.app.catalog.stages, entry.key)
         self.redraw()
 
     def _draw_entries(self, canvas: Canvas) -> None:
@@ -181,15 +157,16 @@ class RunsScreen(Frame):
         if not self.entries:
             canvas.write(2, 2, "Nothing has been searched yet. Press n to pick a cube.", FAINT)
         width = min(max((len(entry.what) for entry in self.entries), default=0), canvas.width * 3 // 8)
-        for y, n in enumerate(self._cursor.visible(canvas.height - 1, len(self.entries)), 1):
+        for y, n in self._list.visible(len(self.entries)):
             entry = self.entries[n]
             what = entry.what if len(entry.what) <= width else f"{entry.what[: width - 1]}…"
             text = f"{entry.state:{STATE_WIDTH}}{what:{width}}  {entry.outcome}"
-            canvas.write_row(y, text, INKS.get(entry.state, ""), n == self._cursor.index)
+            canvas.write_row(y, text, INKS.get(entry.state, ""), n == self._list.index)
 
-    def _write_details(self, width: int, terminal: Terminal) -> Canvas:
-        lines = _details(self.entry, self._stages.get(self.entry.key)) if self.entry else []
-        return wrap_text("Details", lines, width, terminal)
+    def _describe(self, width: int, terminal: Terminal) -> Canvas:
+        entry = self.entry
+        stages = self._stages.of(entry.key) if entry and entry.run and entry.state != "damaged" else None
+        return wrap_text("Details", _details(entry, stages) if entry else [], width, terminal)
 
 
 def list_entries(jobs: Sequence[JobStatus], runs: list[Row]) -> list[Entry]:
@@ -253,45 +230,32 @@ def _footprint(run: Row) -> str:
 class RunForm(Dialog):
     """The form that starts a run. Beneath it is what helps with the field in focus."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "start", priority=True),
-        Binding("tab", "complete", priority=True),
-        Binding("down", "app.focus_next", priority=True),
+    BINDINGS: ClassVar = [
+        Binding("enter", "start", "start", priority=True),
+        Binding("tab", "complete", "complete, next", priority=True),
+        Binding("down", "app.focus_next", "field", key_display="↑ ↓", priority=True),
         Binding("up", "app.focus_previous", priority=True),
-        Binding("left,right,space", "method"),
-        Binding("pagedown", "slide(1)", priority=True),
+        Binding("left,right,space", "method", "change it", key_display="← →"),
+        Binding("pagedown", "slide(1)", "read on", priority=True),
         Binding("pageup", "slide(-1)", priority=True),
     ]
 
     def __init__(self, start: Callable[[list[str]], Awaitable[None]], typed: dict[str, str]) -> None:
         """`typed` keeps the fields from one form to the next, so that a refused run is quickly mended."""
-        super().__init__()
-        self._start, self._typed, self._refusal = start, typed, ""
-        self._method = typed.get("method", next(iter(METHODS)))
+        self._start, self._typed, self._method = start, typed, typed.get("method", next(iter(METHODS)))
         self._lines = {name: Line(typed.get(name, ""), hint, name) for name, hint in FIELDS.items() if hint}
-        self._methods = Drawing(self._draw_methods, "method", focusable=True)
+        methods = Drawing(self._draw_methods, "method", focusable=True)
+        rows = [Horizontal(Label(name.capitalize()), self._lines.get(name, methods)) for name in FIELDS]
         self._preview = ScrollingText(self._write_preview, "preview", focusable=False)
-        self._about: tuple[str, list[Phrase]] = ("", [])
-
-    def compose(self) -> ComposeResult:
-        yield Drawing(lambda canvas: canvas.title("New run"), "title")
-        for name in FIELDS:
-            yield Horizontal(Label(name.capitalize()), self._lines.get(name, self._methods))
-        yield self._preview
-        yield Drawing(lambda canvas: canvas.phrases(0, 0, key_hints(KEYS)), "keys")
+        self._about = Reading(lambda _form, cubes, reading: _about_cubes(cubes, reading), self._preview)
+        super().__init__(widgets.heading("New run"), *rows, self._preview)
 
     def say(self, message: str) -> None:
-        self._refusal, self._preview.top = message, 0
+        super().say(message)
         self._preview.redraw()
 
-    def on_mount(self) -> None:
-        self.run_worker(self._describe_cubes(), exclusive=True)
-
-    def on_input_changed(self, event: Input.Changed) -> None:
-        self._refusal = ""
-        self._preview.redraw()
-        if event.input.id in ("cubes", "reading"):
-            self.run_worker(self._describe_cubes(), exclusive=True)
+    def on_input_changed(self) -> None:
+        self.say("")
 
     def on_descendant_focus(self) -> None:
         self._preview.top = 0
@@ -305,9 +269,8 @@ class RunForm(Dialog):
             self.focus_next()
 
     def action_method(self) -> None:
-        self._method = following(self._method, list(METHODS))
-        self._methods.redraw()
-        self._preview.redraw()
+        self._method = widgets.following(self._method, list(METHODS))
+        self.redraw()
 
     def action_slide(self, pages: int) -> None:
         self._preview.action_slide(pages * max(1, self._preview.size.height - 2))
@@ -325,61 +288,40 @@ class RunForm(Dialog):
         flags = [f"--method={self._method}", *(f"--settings={file}" for file in files)]
         flags += [f"--set={override}" for override in overrides]
         flags += [f"--{name}={word}" for name in ("model", "jobs") for word in split_words(self._lines[name].value)]
-        return ["run", *map(_as_argument, cubes), *flags, *split_words(self._lines["reading"].value)]
-
-    async def _describe_cubes(self) -> None:
-        """By `hishells info` itself, so that the flags mean just what they do there."""
-        text = self._lines["cubes"].value
-        try:
-            cubes, reading = await asyncio.to_thread(cube_paths, text), split_words(self._lines["reading"].value)
-        except UserError as error:
-            names = [Path(path).name + "/" * path.endswith("/") for path in path_completions(text)]
-            self._show("Files", [("  ".join(names), "")] if names else [(str(error), FAINT)])
-            return
-        title = "How it will be read" if len(cubes) == 1 else f"How the first of {len(cubes)} cubes will be read"
-        self._show(title, [("Reading its header.", FAINT)])
-        await asyncio.sleep(PAUSE_S)
-        info = (*HISHELLS, "info", _as_argument(cubes[0]), *reading)
-        process = await asyncio.create_subprocess_exec(*info, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT)
-        try:
-            output, _ = await process.communicate()
-        finally:
-            with suppress(ProcessLookupError):
-                process.kill()
-            await process.wait()
-        ink = "red" if process.returncode else ""
-        self._show(title, [(line, ink) for line in output.decode(errors="backslashreplace").splitlines()])
-
-    def _show(self, title: str, lines: list[Phrase]) -> None:
-        self._about = title, lines
-        self._preview.redraw()
+        return ["run", *cubes, *flags, *split_words(self._lines["reading"].value)]
 
     def _draw_methods(self, canvas: Canvas) -> None:
-        choices = [(f"({'*' if name == self._method else ' '}) {name}  ", "") for name in METHODS]
-        canvas.phrases(0, 0, [*choices, ("← → change it" * self._methods.has_focus, KEY)])
+        canvas.write(0, 0, "  ".join(f"({'*' if name == self._method else ' '}) {name}" for name in METHODS))
 
     def _write_preview(self, width: int, terminal: Terminal) -> Canvas:
-        title, lines = self._about
+        title, lines = self._about.of(self, self._lines["cubes"].value, self._lines["reading"].value) or ("", [])
         if self.focused and self.focused.id in ("method", "settings"):
-            settings = {
-                f"{field.name}={field.default}": field.metadata["help"]
-                for field in fields(METHODS[self._method].settings)
-            }
-            title = f"The settings of {self._method}"
+            title, known = f"The settings of {self._method}", fields(METHODS[self._method].settings)
+            settings = {f"{field.name}={field.default}": field.metadata["help"] for field in known}
             lines = [(f"{name:{max(map(len, settings))}}  {text}", "") for name, text in settings.items()]
-        if self._refusal:
-            lines = [(self._refusal, "bold red"), *(line for line in lines if line[0] != self._refusal)]
-        return wrap_text(title, lines, width, terminal)
+        return wrap_text(title, [line for line in lines if line[0] != self.message], width, terminal)
 
 
-def _as_argument(path: str) -> str:
-    return f"./{path}" if path.startswith("-") else path
+def _about_cubes(typed: str, flags: str) -> tuple[str, list[Phrase]]:
+    """Return a title and its lines: how the typed cubes will be read, or else what the last word could become.
+
+    It runs `hishells info` itself, so that the flags mean just what they do there.
+    """
+    try:
+        cubes, reading = cube_paths(typed), split_words(flags)
+    except UserError as error:
+        names = [Path(path).name + "/" * path.endswith("/") for path in path_completions(typed)]
+        return "Files", [("  ".join(names), "")] if names else [(str(error), FAINT)]
+    info = subprocess.run([*HISHELLS, "info", cubes[0], *reading], input=b"", capture_output=True)
+    lines = (info.stdout + info.stderr).decode(errors="backslashreplace").splitlines()
+    title = "How it will be read" if len(cubes) == 1 else f"How the first of {len(cubes)} cubes will be read"
+    return title, [(line, "red" if info.returncode else "") for line in lines]
 
 
 def split_words(text: str) -> list[str]:
     """Split a line as a shell would, with quotes and ~."""
     try:
-        return [os.path.expanduser(word) for word in shlex.split(text)]  # noqa: PTH111 (a Path would respell the word)
+        return [os.path.expanduser(word) for word in shlex.split(text)]
     except ValueError as error:
         raise UserError(f"{text!r} cannot be read: {str(error).lower()}.") from None
 
@@ -387,14 +329,14 @@ def split_words(text: str) -> list[str]:
 def cube_paths(text: str) -> list[str]:
     """Expand the typed paths and wildcards. A path with spaces needs no quotes if it is the only one."""
     found = []
-    for word in [text.strip()] if _exists(text.strip()) else split_words(text):
-        matches = [word] if _exists(word) else sorted(glob.glob(word))  # noqa: PTH207 (the pattern may be absolute)
+    for word in [text.strip()] if os.path.exists(text.strip()) else split_words(text):
+        matches = [word] if os.path.exists(word) else sorted(glob.glob(word))
         if not matches:
             raise UserError(f"There is no file {word}.")
         for match in matches:
             if Path(match).is_dir():
                 raise UserError(f"{match} is a folder. For all of its cubes, write {Path(match) / '*.fits'}.")
-        found += matches
+        found += [f"./{match}" if match.startswith("-") else match for match in matches]  # or it would be a flag
     if not found:
         raise UserError("Give at least one cube.")
     return list(dict.fromkeys(found))
@@ -402,8 +344,8 @@ def cube_paths(text: str) -> list[str]:
 
 def path_completions(text: str) -> list[str]:
     """List the folders and cubes that the last word could become; any file if there are none."""
-    start = re.sub(r"\\(.)", r"\1", _last_word(text))
-    found = sorted(glob.glob(glob.escape(os.path.expanduser(start)) + "*"))  # noqa: PTH111, PTH207
+    start = re.sub(r"\\(.)", r"\1", LAST_WORD.findall(text)[0])
+    found = sorted(glob.glob(glob.escape(os.path.expanduser(start)) + "*"))
     found = [path + "/" * Path(path).is_dir() for path in found]
     return [path for path in found if path.endswith("/") or CUBE_NAME.search(path)] or found
 
@@ -413,12 +355,4 @@ def complete_path(text: str) -> str:
     if not (found := path_completions(text)):
         return text
     shared = os.path.commonprefix(found)  # noqa: RUF071 (letter by letter is what is wanted)
-    return text.removesuffix(_last_word(text)) + re.sub(r"""([\s'"\\])""", r"\\\1", shared)
-
-
-def _last_word(text: str) -> str:
-    return match[0] if (match := LAST_WORD.search(text)) else ""
-
-
-def _exists(text: str) -> bool:
-    return os.path.exists(text)  # noqa: PTH110 (a Path takes "" for ".", and raises on a name that is too long)
+    return text.removesuffix(LAST_WORD.findall(text)[0]) + re.sub(r"""([\s'"\\])""", r"\\\1", shared)

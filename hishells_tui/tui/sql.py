@@ -3,13 +3,13 @@
 import asyncio
 import threading
 import time
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
 from textual import events
-from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.widgets import DataTable, TextArea
 
 from hishells_tui.api import Catalog
@@ -23,11 +23,12 @@ from hishells_tui.tui.widgets import Drawing, Frame, ScrollingText
 PAGE = 100
 BLOCK = 5000  # rows fetched at once, so that paging seldom runs the query again
 WIDEST_CELL = 60
+RUNNING = "running; esc cancels"
 EXAMPLE = "SELECT name, score, radius_pc FROM shells ORDER BY score DESC"
 
 
 class Editor(TextArea):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS: ClassVar = [
         Binding("enter", "screen.run", "run", priority=True, tooltip="Run the query"),
         Binding("ctrl+j", "new_line", "new line", tooltip="A new line"),
         Binding("ctrl+r", "screen.recall", "earlier", tooltip="The query before"),
@@ -41,12 +42,12 @@ class Editor(TextArea):
 
 
 class Results(DataTable[Text]):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS: ClassVar = [
         Binding("enter", "screen.jump", "review it", tooltip="Review this row's shell"),
-        Binding("j", "cursor_down", show=False, tooltip="Next row"),
-        Binding("k", "cursor_up", show=False, tooltip="Previous row"),
-        Binding("h", "page_left", show=False, tooltip="Columns to the left"),
-        Binding("l", "page_right", show=False, tooltip="Columns to the right"),
+        Binding("j", "cursor_down", tooltip="Next row"),
+        Binding("k", "cursor_up", tooltip="Previous row"),
+        Binding("h", "page_left", tooltip="Columns to the left"),
+        Binding("l", "page_right", tooltip="Columns to the right"),
     ]
 
     async def action_cursor_down(self) -> None:  # type: ignore[override]
@@ -56,62 +57,44 @@ class Results(DataTable[Text]):
             await self.run_action("screen.turn(1)")
 
 
-class Fetch:
-    """A block of a query's rows, on its way in a thread."""
+async def fetch(catalog: Catalog, query: str, offset: int) -> Rows:
+    """Fetch a block of a query's rows, and one more. Cancelling this stops the query, even before it has begun."""
 
-    def __init__(self, catalog: Catalog, query: str, offset: int) -> None:
-        self.catalog, self.query, self.offset = catalog, query, offset
-        self.rows, self.seconds, self._thread_id = Rows(()), 0.0, 0
-
-    async def run(self) -> None:
-        """Cancelling this stops the query, even one that has not quite begun."""
-        pool = ThreadPoolExecutor(1)
-        fetching = pool.submit(self._fetch)
-        pool.shutdown(wait=False)
-        try:
-            await asyncio.wrap_future(fetching)
-        except asyncio.CancelledError:
-            threading.Thread(target=self._stop, args=(fetching,)).start()  # a coroutine could be cancelled again
-            raise
-
-    def _fetch(self) -> None:
-        self._thread_id, start = threading.get_ident(), time.perf_counter()
-        try:
-            self.rows = self.catalog.rows(self.query, limit=BLOCK + 1, offset=self.offset)
-        finally:
-            self._thread_id, self.seconds = 0, time.perf_counter() - start
-
-    def _stop(self, fetching: Future[None]) -> None:
+    def stop() -> None:
         while not fetching.done():
-            self.catalog.interrupt(self._thread_id)
+            catalog.interrupt(thread_id)
             wait([fetching], timeout=0.05)
+
+    pool = ThreadPoolExecutor(1)
+    thread_id = pool.submit(threading.get_ident).result()
+    fetching = pool.submit(catalog.rows, query, limit=BLOCK + 1, offset=offset)
+    pool.shutdown(wait=False)
+    try:
+        return await asyncio.wrap_future(fetching)
+    except asyncio.CancelledError:
+        threading.Thread(target=stop).start()  # a coroutine could be cancelled again
+        raise
 
 
 class SqlScreen(Frame):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS: ClassVar = [
         Binding("escape", "cancel", "cancel, leave", tooltip="Cancel the query, or move on"),
         Binding("n", "turn(1)", "next page", tooltip="Next page of rows"),
         Binding("p", "turn(-1)", "previous", tooltip="Previous page of rows"),
         Binding("e,i", "edit", "edit", tooltip="Edit the query"),
-        Binding("tab,shift+tab", "app.focus_next", show=False, tooltip="Between query and rows"),
+        Binding("tab,shift+tab", "app.focus_next", tooltip="Between query and rows"),
         Binding("v", "views", "views", tooltip="List the views"),
     ]
 
     def __init__(self) -> None:
-        super().__init__()
         self._editor = Editor(placeholder=EXAMPLE, compact=True, highlight_cursor_line=False, id="query")
-        self._editor.cursor_blink = False
         self._table, self._views = Results(cursor_type="row", id="rows"), ScrollingText(self._write_views, "views")
-        self._table.display = False
-        self._fetched: Fetch | None = None
+        status = Drawing(lambda canvas: canvas.write_right(canvas.width, 0, self._status, FAINT), "title")
+        super().__init__(self._editor, status, self._table, self._views)
+        self._editor.cursor_blink = self._table.display = False
         self._history: list[str] = []
-        self._first, self._status, self._error, self._is_busy = 0, "", "", False
-
-    def compose_body(self) -> ComposeResult:
-        yield self._editor
-        yield Drawing(lambda canvas: canvas.write_right(canvas.width, 0, self._status, FAINT), "title")
-        yield self._table
-        yield self._views
+        self._query, self._block, self._first = "", Rows(()), 0  # of the page that is shown
+        self._status = self._error = ""
 
     def action_run(self) -> None:
         if self.app.catalog.is_blind:
@@ -127,7 +110,7 @@ class SqlScreen(Frame):
             self._editor.move_cursor(self._editor.document.end)
 
     def action_cancel(self) -> None:
-        if self._is_busy:
+        if self._status == RUNNING:
             self.workers.cancel_group(self, "query")
             self._report("cancelled")
         else:
@@ -141,12 +124,12 @@ class SqlScreen(Frame):
         self._show(self._views)
 
     def action_turn(self, pages: int) -> None:
-        first, fetched = self._first + pages * PAGE, self._fetched
-        if fetched and 0 <= first < fetched.offset + len(fetched.rows):
-            if first // BLOCK * BLOCK == fetched.offset:
-                self._show_page(fetched, first)
+        first = self._first + pages * PAGE
+        if first >= 0 and self._first % BLOCK + pages * PAGE < len(self._block):
+            if first // BLOCK == self._first // BLOCK:
+                self._show_page(first)
             else:
-                self._start(fetched.query, first)
+                self._start(self._query, first)
 
     async def action_jump(self) -> None:
         page = self._page()
@@ -154,35 +137,33 @@ class SqlScreen(Frame):
         await (await open_review(self.app)).jump(shell["candidate_id"])
 
     def _start(self, query: str, first: int) -> None:
-        async def fetch() -> None:
-            fetched = Fetch(self.app.catalog, query, first // BLOCK * BLOCK)
-            try:
-                await fetched.run()
-            except (UserError, OSError) as error:
-                self._error = str(error)
-                self._show(self._views)
-                self._report("failed")
-                self.action_edit()
-            else:
-                self._show_page(fetched, first)
+        self._report(RUNNING)
+        self.run_worker(partial(self._run_query, query, first), group="query", exclusive=True)
 
-        self._report("running; esc cancels", is_busy=True)
-        self.run_worker(fetch(), group="query", exclusive=True)
+    async def _run_query(self, query: str, first: int) -> None:
+        start = time.perf_counter()
+        try:
+            self._query, self._block = query, await fetch(self.app.catalog, query, first // BLOCK * BLOCK)
+        except (UserError, OSError) as error:
+            self._error = str(error)
+            self._show(self._views)
+            self._report("failed")
+            self.action_edit()
+        else:
+            self._show_page(first, f", {time.perf_counter() - start:.2f} s")
 
     def _page(self) -> list[Row]:
-        return self._fetched.rows[self._first % BLOCK :][:PAGE] if self._fetched else []
+        return self._block[self._first % BLOCK :][:PAGE]
 
-    def _show_page(self, fetched: Fetch, first: int) -> None:
-        self._fetched, self._first = fetched, first
+    def _show_page(self, first: int, duration: str = "") -> None:
+        self._first = first
         page = self._page()
         self._table.clear(columns=True)
-        self._table.add_columns(*(Text(printable(column)) for column in fetched.rows.columns))
+        self._table.add_columns(*(Text(printable(column)) for column in self._block.columns))
         self._table.add_rows([_text(column, value) for column, value in row.items()] for row in page)
-        known = fetched.offset + min(len(fetched.rows), BLOCK)
-        total = f"over {known:,}" if len(fetched.rows) > BLOCK else f"{known:,}"
-        rows = f"rows {first + 1:,} to {first + len(page):,} of {total}" if page else "no rows"
+        total = "over " * (len(self._block) > BLOCK) + f"{first // BLOCK * BLOCK + min(len(self._block), BLOCK):,}"
         self._show(self._table)
-        self._report(f"{rows}, {fetched.seconds:.2f} s")
+        self._report((f"rows {first + 1:,} to {first + len(page):,} of {total}" if page else "no rows") + duration)
 
     def _show(self, panel: Results | ScrollingText) -> None:
         self._table.display, self._views.display = panel is self._table, panel is self._views
@@ -190,8 +171,8 @@ class SqlScreen(Frame):
             self.set_focus(panel)
         self._views.top = 0
 
-    def _report(self, status: str, is_busy: bool = False) -> None:
-        self._status, self._is_busy = status, is_busy
+    def _report(self, status: str) -> None:
+        self._status = status
         self.redraw()
 
     def _write_views(self, width: int, terminal: Terminal) -> Canvas:

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from textual import events
-from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Grid
 
 from hishells_tui.api.catalog import Measurement, Row, ShellFilter
@@ -22,7 +21,7 @@ from hishells_tui.render.canvas import FAINT, TITLE, VERDICT_INKS, Axes, Canvas
 from hishells_tui.render.report import guess_report
 from hishells_tui.render.text import rounded
 from hishells_tui.tui.browser import Browser, open_review
-from hishells_tui.tui.dialogs import FILTER_HINT, GO_TO_HINT, Adjust
+from hishells_tui.tui.review import FILTER_HINT, GO_TO_HINT, Adjust
 from hishells_tui.tui.widgets import Drawing, Frame, Prompt, Reading, following
 
 PANELS = ("channel", "line", "cut")  # the map, the spectrum and the slice
@@ -37,12 +36,12 @@ QUESTIONS = {  # the title and the hint of each
 
 
 class ViewerScreen(Frame):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS: ClassVar = [
         Binding("]", "view('step', [1])", "channel", key_display="[ ]", tooltip="Step in velocity"),
-        Binding("[", "view('step', [-1])", show=False),
+        Binding("[", "view('step', [-1])"),
         Binding("v", "ask('band')", "range", tooltip="Type a velocity, or a range"),
         Binding("plus,equals_sign", "view('zoom', [1])", "zoom", key_display="+ -", tooltip="Zoom; also the wheel"),
-        Binding("minus", "view('zoom', [-1])", show=False),
+        Binding("minus", "view('zoom', [-1])"),
         Binding("i", "image", "image", tooltip="Next image, as contours"),
         Binding("e", "fit", "fit", tooltip="Fit a shell from the cursor"),
         Binding("w", "ask('save')", "save", tooltip="Save what is shown as a figure"),
@@ -50,48 +49,39 @@ class ViewerScreen(Frame):
         Binding("enter", "review", "review", tooltip="Review the shell at the cursor"),
         Binding("tab", "enlarge", "enlarge", tooltip="Enlarge each panel in turn"),
         Binding("}", "view('step', [0, 1])", "wider", key_display="{ }", tooltip="Fewer or more channels"),
-        Binding("{", "view('step', [0, -1])", show=False),
+        Binding("{", "view('step', [0, -1])"),
         Binding("n", "switch('is_column')", "column", tooltip="Column density, or the mean"),
         Binding("m", "switch('is_subtracted')", "less mean", tooltip="Take off the mean spectrum"),
         Binding("s", "stretch", "stretch", tooltip="Stretch: linear, root, square"),
         Binding("c", "ask('limits')", "limits", tooltip="Type the colour limits"),
         Binding(">,full_stop", "view('turn', [15])", "slice", key_display="< >", tooltip="Turn the slice"),
-        Binding("<,comma", "view('turn', [-15])", show=False),
-        Binding("a", "ask('angle')", show=False, tooltip="Type the angle of the slice"),
-        Binding("r", "overlays", "outlines", tooltip="Hide or show shells and objects"),
-        Binding("slash", "ask('filter')", show=False, tooltip="Filter the shells"),
-        Binding("0", "view('zoom', [-99])", show=False, tooltip="Show the whole cube"),
-        Binding("pageup", "view('step', [10])", show=False, tooltip="Ten channels up; pgdn for down"),
-        Binding("pagedown", "view('step', [-10])", show=False),
-        Binding(
-            "h,left", "view('move', [-1, 0])", show=False, key_display="hjkl", tooltip="Move the cursor; also arrows"
-        ),
-        Binding("l,right", "view('move', [1, 0])", show=False),
-        Binding("k,up", "view('move', [0, 1])", show=False),
-        Binding("j,down", "view('move', [0, -1])", show=False),
-        Binding(
-            "H,shift+left", "view('pan', [-1, 0])", show=False, key_display="HJKL", tooltip="Pan; also shift-arrows"
-        ),
-        Binding("L,shift+right", "view('pan', [1, 0])", show=False),
-        Binding("K,shift+up", "view('pan', [0, 1])", show=False),
-        Binding("J,shift+down", "view('pan', [0, -1])", show=False),
+        Binding("<,comma", "view('turn', [-15])"),
+        Binding("a", "ask('angle')", tooltip="Type the angle of the slice"),
+        Binding("r", "overlays", "outlines", tooltip="Hide or show shells, objects"),
+        Binding("slash", "ask('filter')", tooltip="Filter the shells"),
+        Binding("0", "view('zoom', [-99])", tooltip="Show the whole cube"),
+        Binding("pageup", "view('step', [10])", tooltip="Ten channels up; pgdn: down"),
+        Binding("pagedown", "view('step', [-10])"),
+        Binding("h,left", "view('move', [-1, 0])", key_display="hjkl", tooltip="Move the cursor; also arrows"),
+        Binding("l,right", "view('move', [1, 0])"),
+        Binding("k,up", "view('move', [0, 1])"),
+        Binding("j,down", "view('move', [0, -1])"),
+        Binding("H,shift+left", "view('pan', [-1, 0])", key_display="HJKL", tooltip="Pan; also shift-arrows"),
+        Binding("L,shift+right", "view('pan', [1, 0])"),
+        Binding("K,shift+up", "view('pan', [0, 1])"),
+        Binding("J,shift+down", "view('pan', [0, -1])"),
     ]
 
     def __init__(self) -> None:
-        super().__init__()
-        self._image, self._overlays, self._enlarged, self._notice = "", True, "", "Opening the cube..."
+        readout = Drawing(self._draw_readout, "filter")
+        gas, line, cut = self._panels = [Drawing(partial(self._draw_panel, name), name) for name in PANELS]
+        super().__init__(readout, Grid(*self._panels, id="views-of-cube"))
+        self._image, self._overlays, self._notice = "", True, "Opening the cube..."
         self._axes: dict[str | None, Axes] = {}
-        self._readout = Drawing(self._draw_readout, "filter")
-        self._panels = {name: Drawing(partial(self._draw_panel, name), name) for name in PANELS}
-        gas, line, cut = self._panels.values()
         self._map = Reading(Viewer.map, gas)
         self._contours = Reading(lambda _sky, *arguments: Viewer.contours(*arguments), gas)  # stale only in velocity
-        self._marks, self._cut = Reading(Viewer.marks, gas, self._readout), Reading(Viewer.cut, cut)
-        self._spectrum = Reading(Viewer.spectrum, line, self._readout)
-
-    def compose_body(self) -> ComposeResult:
-        yield self._readout
-        yield Grid(*self._panels.values(), id="views-of-cube")
+        self._marks, self._cut = Reading(Viewer.marks, gas, readout), Reading(Viewer.cut, cut)
+        self._spectrum = Reading(Viewer.spectrum, line, readout)
 
     @property
     def viewer(self) -> Viewer:
@@ -134,10 +124,7 @@ class ViewerScreen(Frame):
         self.redraw()
 
     def action_enlarge(self) -> None:
-        self._enlarged = following(self._enlarged, ["", *PANELS])
-        self.query_one(Grid).set_class(bool(self._enlarged), "-enlarged")
-        for name, panel in self._panels.items():
-            panel.set_class(name == self._enlarged, "-chosen")
+        self.maximized = following(self.maximized, [None, *self._panels])
 
     async def action_review(self) -> None:
         walls, _ = await asyncio.to_thread(self.viewer.marks, self.viewer.view.field, self.app.where)
@@ -173,7 +160,7 @@ class ViewerScreen(Frame):
                 await asyncio.to_thread(self.app.catalog.count, where := ShellFilter.parse(text))  # which checks it
                 self.app.where = where
             case "save":
-                shown = self.app.where if self._overlays else None, self._image, self._enlarged != "channel"
+                shown = self.app.where if self._overlays else None, self._image, self.maximized is not self._panels[0]
                 await asyncio.to_thread(self.viewer.save, Path(text).expanduser(), *shown)
                 self.say(f"Saved {text}.")
         self.redraw()
@@ -219,7 +206,7 @@ class ViewerScreen(Frame):
         if (spectrum_k := self._spectrum.of(viewer, _every_channel(field), *view.cursor, stale=False)) is not None:
             value = viewer.value(field, spectrum_k)
             end = canvas.write(end, 0, "blank" if math.isnan(value) else f"{rounded(value, 4)} {field.unit}", TITLE)
-        marks = self._marks.of(viewer, field, self.app.where, self.app.activity.contents) if self._overlays else None
+        marks = self._marks.of(viewer, field, self.app.where, self.app.contents) if self._overlays else None
         shell = marks and viewer.shell_under_cursor(marks[0])
         text, ink = (shell["name"], VERDICT_INKS.get(shell["verdict"], "")) if shell else (viewer.name, FAINT)
         canvas.write(max(end + 2, canvas.width - len(text)), 0, text, ink)
@@ -244,7 +231,7 @@ class ViewerScreen(Frame):
         contours = self._contours.of((viewer, shown.edges), viewer, shown, self._image) if self._image else None
         axes = self._axes["channel"] = pictures.draw_map(canvas, viewer.view, shown, contours)
         if self._overlays:
-            marks = self._marks.of(viewer, viewer.view.field, self.app.where, self.app.activity.contents)
+            marks = self._marks.of(viewer, viewer.view.field, self.app.where, self.app.contents)
             pictures.draw_marks(axes, viewer.grid, *marks or ((), ()))
         pictures.draw_cursor(axes, viewer.view)
 
@@ -252,7 +239,7 @@ class ViewerScreen(Frame):
 class AdjustInCube(Adjust):
     """Fits in the viewer's cube, which no run need have searched. Leaving it goes back to the viewer."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "leave", priority=True)]
+    BINDINGS: ClassVar = [Binding("escape,ctrl+c", "leave", "leave", key_display="esc", priority=True)]
 
     def __init__(self, review: Browser, viewer: Viewer) -> None:
         super().__init__(review)

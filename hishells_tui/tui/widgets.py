@@ -1,67 +1,39 @@
 """What the screens are built of: the state that they share, drawings, the frame of a screen, and dialogs."""
 
 import asyncio
-import math
 import threading
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
 from rich.style import Style
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Vertical
 from textual.geometry import Region
 from textual.screen import ModalScreen, Screen
 from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import Input, Static
-from textual.worker import Worker
 
 from hishells_tui.api import Catalog
 from hishells_tui.api.catalog import COMMAND, Contents, JobStatus, Row, ShellFilter
 from hishells_tui.api.viewing import Viewer
 from hishells_tui.errors import UserError
-from hishells_tui.render.canvas import ALERT, FAINT, FIT, TITLE, Canvas, Phrase, Terminal, wrap_text
+from hishells_tui.render.canvas import ALERT, FAINT, FIT, TITLE, Canvas, Terminal, wrap_text
 from hishells_tui.render.text import printable
 from hishells_tui.tui.terminal import AsciiDriver, CompactDriver, OrderedKeysApp, Painter
 
-Result = TypeVar("Result")
+Item = TypeVar("Item")
 Option = tuple[str, str, Callable[[], Awaitable[object]]]  # a label, a remark at its right, and what it does
 
 TABS = {"review": " 1 Review ", "runs": " 2 Runs ", "sky": " 3 Sky ", "sql": " 4 SQL ", "view": " 5 View "}
 KEY, IN_FOCUS = "bold cyan", "bold cyan reverse"
 ALWAYS = [("?", KEY), (" help ", ""), ("q", KEY), (" quit", "")]
 MOST_MESSAGE_LINES, MOST_OPTIONS_SHOWN = 6, 12
-
-
-@dataclass(frozen=True)
-class Activity:
-    """A catalog's files and jobs at one moment. A command is among the jobs only while none of its own is."""
-
-    contents: Contents | None = None
-    jobs: Sequence[JobStatus] = ()
-
-    @classmethod
-    def of(cls, catalog: Catalog) -> "Activity":
-        jobs = catalog.jobs(with_commands=True)  # before the contents, so that these hold whatever has ended
-        represented = {job.command.job_id for job in jobs if job.command}
-        return cls(catalog.contents(), [job for job in jobs if job.job_id not in represented])
-
-    def summary(self) -> str:
-        """Return a few words for the corner of the screen; none if all is quiet."""
-        running = [job for job in self.jobs if job.state == "running"]
-        parts = []
-        if len(running) == 1 and running[0].kind != COMMAND:
-            parts.append(f"{running[0].kind}: {running[0].stage} {running[0].fraction:.0%}")
-        elif running:
-            parts.append(f"{len(running)} running")
-        if failed := sum(job.state == "failed" for job in self.jobs):
-            parts.append(f"{failed} failed")
-        return ", ".join(parts)
 
 
 class CatalogApp(OrderedKeysApp):
@@ -72,8 +44,9 @@ class CatalogApp(OrderedKeysApp):
     ) -> None:
         vars(self)["DEFAULT_MODE"] = "view" if viewer else "review"
         super().__init__(ansi_color=True)
-        self.catalog = catalog
-        self.where, self.activity = ShellFilter(), Activity()
+        self.catalog, self.where = catalog, ShellFilter()
+        self.contents: Contents | None = None  # the catalog's files when it last looked, and its jobs
+        self.jobs: list[JobStatus] = []
         self.viewer, self.terminal = viewer, Terminal.of(self.console, ascii)
         self._painter = Painter(self.terminal) if graphics else None
         if self._painter:
@@ -86,12 +59,18 @@ class CatalogApp(OrderedKeysApp):
         return cast(Frame, self.screen_stack[0])
 
     async def look_again(self) -> None:
-        """Read the catalog's files and jobs, and have the open screen follow any change."""
-        activity = await asyncio.to_thread(Activity.of, self.catalog)
-        if self.is_running and activity != self.activity:  # an app that is closing has no screens
-            self.activity = activity
-            if self.frame.is_active:
-                self.frame.follow()
+        """Read the catalog's jobs and files, and have the open screen follow any change.
+
+        The jobs come first, so that the files hold whatever has ended. A command is among the jobs only while none of
+        its own is.
+        """
+        jobs = await asyncio.to_thread(self.catalog.jobs, with_commands=True)
+        contents = await asyncio.to_thread(self.catalog.contents)
+        represented = {job.command.job_id for job in jobs if job.command}
+        jobs = [job for job in jobs if job.job_id not in represented]
+        if self.is_running and (contents, jobs) != (self.contents, self.jobs):  # an app that is closing has no screens
+            self.contents, self.jobs = contents, jobs
+            self.frame.follow()
 
     async def run_action(self, *arguments: Any, **options: Any) -> bool:
         """The one place where what a key could not do becomes a message, on the screen or dialog in front."""
@@ -99,7 +78,7 @@ class CatalogApp(OrderedKeysApp):
             return await super().run_action(*arguments, **options)
         except (UserError, OSError) as error:
             if self.is_running:
-                cast(Frame | Dialog, self.screen).say(str(error))
+                cast(Page, self.screen).say(str(error))
             return True
 
     def _display(self, screen: Screen[Any], renderable: Any) -> None:
@@ -110,10 +89,10 @@ class CatalogApp(OrderedKeysApp):
         covered = [child.region for child in self.screen.children] if isinstance(self.screen, Dialog) else []
         spans = getattr(renderable, "spans", None)  # a whole screen has none
         for drawing in self.frame.query(Drawing):
-            for box in drawing.canvas.pictures if drawing.canvas and drawing.size.area else ():
+            for box in drawing.canvas.pictures:
                 region = Region(*box).translate(drawing.region.offset)
                 is_wiped = spans is None or any(region.overlaps(Region(x, y, end - x, 1)) for y, x, end in spans)
-                if drawing.canvas and is_wiped and region in drawing.region and not any(map(region.overlaps, covered)):
+                if is_wiped and region in drawing.region and not any(map(region.overlaps, covered)):
                     self._driver.write(self._painter.codes(drawing.canvas, box, region))
 
     async def open_viewer(self, place: Row | None) -> None:
@@ -133,10 +112,10 @@ class Drawing(Widget):
         super().__init__(id=id)
         self._draw, self.can_focus = draw, focusable
         self._strips: list[Strip] = []
-        self.canvas: Canvas | None = None
+        self.canvas = Canvas(0, 0, Terminal())
 
     def redraw(self) -> None:
-        if not (self.display and self.size.area):
+        if not self.size.area:  # it is hidden
             return
         canvas = Canvas(*self.size, self.app.terminal)
         self._draw(canvas)
@@ -146,7 +125,7 @@ class Drawing(Widget):
             top[:end] = [(character, IN_FOCUS) for character, _ in top[:end]]
         old, self._strips = self._strips, [Strip(line, canvas.width) for line in canvas.lines()]
         changed = [Region(0, y, canvas.width, 1) for y, new in enumerate(self._strips) if old[y : y + 1] != [new]]
-        before, self.canvas = self.canvas.pictures if self.canvas else {}, canvas
+        before, self.canvas = self.canvas.pictures, canvas
         changed += [Region(*box) for box, rgb in before.items() if not np.array_equal(rgb, canvas.pictures.get(box, 0))]
         if changed:
             self.refresh(*changed)
@@ -161,18 +140,18 @@ class Drawing(Widget):
         self.redraw()
 
 
-class Reading(Generic[Result]):
+class Reading(Generic[Item]):
     """What some drawings show, read in the background so that no key waits for it.
 
     One read is under way at a time. What the user has passed meanwhile is never read.
     """
 
-    def __init__(self, read: Callable[..., Result], *drawings: Drawing) -> None:
+    def __init__(self, read: Callable[..., Item], *drawings: Drawing) -> None:
         self._read, self._drawings, self._is_busy = read, drawings, False
         self._arguments: tuple[object, ...] = ()
-        self._result: Result | None = None
+        self._result: Item | None = None
 
-    def of(self, *arguments: object, stale: bool = True) -> Result | None:
+    def of(self, *arguments: object, stale: bool = True) -> Item | None:
         """Return the result for these arguments if it is there, and else start to read it.
 
         Meanwhile a `stale` result will do, if its first argument was the same.
@@ -194,27 +173,27 @@ class Reading(Generic[Result]):
             with suppress(RuntimeError):  # the app has ended
                 loop.call_soon_threadsafe(self._drawings[0].call_later, self._finish, arguments, result, problem)
 
-    def _finish(self, arguments: tuple[object, ...], result: Result | None, problem: str) -> None:
+    def _finish(self, arguments: tuple[object, ...], result: Item | None, problem: str) -> None:
         self._arguments, self._result, self._is_busy = arguments, result, False
         if problem:
-            cast(Frame, self._drawings[0].screen).say(problem)
+            cast(Page, self._drawings[0].screen).say(problem)
         for drawing in self._drawings:
             drawing.redraw()
 
 
-def following(name: str, names: Sequence[str]) -> str:
-    """Return the next of some names, and after the last the first."""
-    return names[(names.index(name) + 1) % len(names)] if name in names else names[0]
+def following(item: Item, items: Sequence[Item]) -> Item:
+    """Return the next of some items, and after the last the first."""
+    return items[(items.index(item) + 1) % len(items)] if item in items else items[0]
 
 
 class ScrollingText(Drawing):
     """Text that may be taller than its room. Its first line stays."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("j,down", "slide(1)", tooltip="Scroll down", show=False),
-        Binding("k,up", "slide(-1)", tooltip="Scroll up", show=False),
-        Binding("pagedown", "slide(10)", show=False),
-        Binding("pageup", "slide(-10)", show=False),
+    BINDINGS: ClassVar = [
+        Binding("j,down", "slide(1)", tooltip="Scroll down"),
+        Binding("k,up", "slide(-1)", tooltip="Scroll up"),
+        Binding("pagedown", "slide(10)"),
+        Binding("pageup", "slide(-10)"),
     ]
 
     def __init__(self, write: Callable[[int, Terminal], Canvas], id: str | None = None, focusable: bool = True) -> None:
@@ -233,89 +212,118 @@ class ScrollingText(Drawing):
         self.top += lines
         self.redraw()
 
-    def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:
+    def on_mouse_scroll_down(self) -> None:
         self.action_slide(2)
 
-    def on_mouse_scroll_up(self, _: events.MouseScrollUp) -> None:
+    def on_mouse_scroll_up(self) -> None:
         self.action_slide(-2)
 
 
-class Cursor:
-    """A place in a list, and the first row in view."""
+class Listing(Drawing):
+    """A list under a heading, with a cursor. The mouse calls its screen's `action_move`, as the keys do."""
 
-    def __init__(self) -> None:
-        self.index = self.top = 0
+    index = top = 0  # the row of the cursor, and the first row in view
 
-    def move(self, index: int, count: int) -> None:
+    def move_to(self, index: int, count: int) -> None:
         self.index = max(0, min(index, count - 1))
 
-    def visible(self, height: int, count: int) -> range:
-        """By half a window at a time: a list that scrolls by lines is sent whole at every key."""
+    def visible(self, count: int) -> Iterator[tuple[int, int]]:
+        """Yield the line and the index of each row in view.
+
+        It scrolls by half a window: a list that scrolls by lines is sent whole at every key.
+        """
+        height = self.size.height - 1
         if not self.top <= self.index < self.top + height:
             self.top = self.index - height // 2
         self.top = max(0, min(self.top, count - height))
-        return range(self.top, min(count, self.top + height))
+        return enumerate(range(self.top, min(count, self.top + height)), 1)
+
+    async def on_click(self, event: events.Click) -> None:
+        if event.y:
+            await self.run_action(f"screen.move({self.top + event.y - 1 - self.index})")
+
+    async def on_mouse_scroll_down(self) -> None:
+        await self.run_action("screen.move(1)")
+
+    async def on_mouse_scroll_up(self) -> None:
+        await self.run_action("screen.move(-1)")
 
 
-def key_hints(keys: Mapping[str, str]) -> list[Phrase]:
-    """Return each key, and then what it does, for a bar at the foot of the screen."""
-    return [phrase for key, does in keys.items() for phrase in ((key, KEY), (f" {does}  ", ""))]
-
-
-class Frame(Screen[None], inherit_bindings=False):
-    """What every screen has: the tabs above, its keys or a message below, and a way to follow the catalog."""
+class Page(Screen[None], inherit_bindings=False):
+    """A screen or a dialog: some widgets, over a bar with its keys or a message."""
 
     app: CatalogApp
     message = ""
-    _is_behind = False
-    _following: Worker[None] | None = None
 
-    def __init__(self) -> None:
+    def __init__(self, *widgets: Widget) -> None:
         super().__init__()
         # Held here and never looked up: work may end after a closing screen has lost its widgets.
-        self._tab_bar, self._key_bar = Drawing(self._draw_tabs, "tabs"), Drawing(self._draw_keys, "keys")
+        self._widgets, self._key_bar = widgets, Drawing(self._draw_keys, "keys")
 
     def compose(self) -> ComposeResult:
-        yield self._tab_bar
-        yield from self.compose_body()
-        yield self._key_bar
-
-    def compose_body(self) -> ComposeResult:
-        raise NotImplementedError
-
-    async def catch_up(self) -> None:
-        """Show what has changed in the catalog. Called when it changes, and when the screen comes into view."""
-
-    def follow(self) -> None:
-        """Catch up in the background. What is under way is left to finish, or a busy catalog would starve it."""
-
-        async def keep_up() -> None:
-            while self._is_behind:
-                self._is_behind = False
-                await self.catch_up_or_say()
-
-        if not self._tab_bar.is_running:  # the screen is still being built, or is closing
-            return
-        self._tab_bar.redraw()
-        self._is_behind = True
-        if not self._following or self._following.is_finished:
-            self._following = self.run_worker(keep_up)
+        yield from (*self._widgets, self._key_bar)
 
     def say(self, message: str) -> None:
         """In place of the keys, until the next key."""
         self.message = message
-        self._key_bar.styles.height = min(MOST_MESSAGE_LINES, self._wrapped_message(self.size.width).height)
+        self._key_bar.styles.height = min(MOST_MESSAGE_LINES, self._wrapped_message().height)
         self._key_bar.redraw()
 
     def redraw(self) -> None:
         for drawing in self.query(Drawing):
             drawing.redraw()
 
-    async def next_image(self, name: str) -> str:
-        """Return the name of the catalog's image after this one. After the last comes none."""
-        if not (names := await asyncio.to_thread(self.app.catalog.image_names)):
-            self.say("There are no images. `hishells images add FILE --name NAME` adds a map or a cube.")
-        return following(name, ["", *names])
+    def on_key(self) -> None:
+        if self.message:
+            self.say("")
+
+    def on_descendant_focus(self) -> None:
+        self._key_bar.redraw()
+
+    def _wrapped_message(self) -> Canvas:
+        return wrap_text("", [(self.message, ALERT)], self.app.size.width, self.app.terminal)
+
+    def _draw_keys(self, canvas: Canvas) -> None:
+        if self.message:
+            canvas.paste(self._wrapped_message(), 0, 0)
+            return
+        bindings = [active.binding for active in self.active_bindings.values()]
+        shown = {binding.action: binding for binding in reversed(bindings)}
+        always = ALWAYS if "help" in shown else []
+        x, end = 0, canvas.width - sum(len(text) for text, _ in always)
+        for binding in bindings:
+            key = self.app.get_key_display(binding)
+            if binding.show and shown[binding.action] is binding and x + len(key + binding.description) + 2 <= end:
+                x = canvas.phrases(x, 0, [(key, KEY), (f" {binding.description}  ", "")])
+        canvas.phrases(end, 0, always)
+
+
+class Frame(Page):
+    """One of the five screens: it has the tabs above it, and follows the catalog."""
+
+    ALLOW_IN_MAXIMIZED_VIEW = "#tabs, #filter, #keys"
+    ESCAPE_TO_MINIMIZE = False
+
+    def __init__(self, *widgets: Widget) -> None:
+        self._tab_bar, self._catching_up = Drawing(self._draw_tabs, "tabs"), asyncio.Lock()
+        super().__init__(self._tab_bar, *widgets)
+
+    async def catch_up(self) -> None:
+        """Show what has changed in the catalog. Called when it changes, and when the screen comes into view."""
+
+    async def catch_up_or_say(self) -> None:
+        """What is under way is left to finish, or a busy catalog would starve it."""
+        async with self._catching_up:
+            try:
+                await self.catch_up()
+            except (UserError, OSError) as error:
+                self.say(str(error))
+
+    def follow(self) -> None:
+        """Catch up in the background, unless the screen is out of sight, is still being built, or is closing."""
+        if self.is_active and self._tab_bar.is_running:
+            self._tab_bar.redraw()
+            self.run_worker(self.catch_up_or_say)
 
     async def on_mount(self) -> None:
         await self.catch_up_or_say()
@@ -323,48 +331,31 @@ class Frame(Screen[None], inherit_bindings=False):
     def on_screen_resume(self) -> None:
         self.follow()
 
-    def on_key(self) -> None:
-        if self.message:
-            self.say("")
+    async def next_image(self, name: str) -> str:
+        """Return the name of the catalog's image after this one. After the last comes none."""
+        if not (names := await asyncio.to_thread(self.app.catalog.image_names)):
+            self.say("There are no images. `hishells images add FILE --name NAME` adds a map or a cube.")
+        return following(name, ["", *names])
 
-    def on_descendant_focus(self) -> None:
-        self.say(self.message)
-
-    async def on_click(self, event: events.Click) -> None:
-        if event.widget and event.widget.id == "tabs":
-            clicked = [tab for tab, label in TABS.items() for _ in label]
-            for tab in clicked[event.x : event.x + 1]:
-                self.app.call_later(self.app.action_switch_mode, tab)
-
-    async def catch_up_or_say(self) -> None:
-        try:
-            await self.catch_up()
-        except (UserError, OSError) as error:
-            self.say(str(error))
-
-    def _wrapped_message(self, width: int) -> Canvas:
-        return wrap_text("", [(self.message, ALERT)], width, self.app.terminal)
+    def on_click(self, event: events.Click) -> None:
+        tabs = [tab for tab, label in TABS.items() for _ in label]  # of each column
+        if event.widget is self._tab_bar and event.x < len(tabs):
+            self.app.call_later(self.app.action_switch_mode, tabs[event.x])
 
     def _draw_tabs(self, canvas: Canvas) -> None:
         tabs = [(label, IN_FOCUS if tab == self.app.current_mode else "") for tab, label in TABS.items()]
-        end = canvas.phrases(0, 0, tabs)
-        summary = self.app.activity.summary()
+        end, summary = canvas.phrases(0, 0, tabs), _summary(self.app.jobs)
         text = summary or f"{self.app.catalog.path.parent.name}/{self.app.catalog.path.name}"
         canvas.write_right(canvas.width, 0, text[-max(1, canvas.width - end - 1) :], FIT if summary else FAINT)
 
-    def _draw_keys(self, canvas: Canvas) -> None:
-        if self.message:
-            canvas.paste(self._wrapped_message(canvas.width), 0, 0)
-            return
-        bindings = [active.binding for active in self.active_bindings.values()]
-        shown = {binding.action: binding for binding in reversed(bindings)}
-        always = ALWAYS if any(binding.key == "q" for binding in bindings) else []
-        x, end = 0, canvas.width - sum(len(text) for text, _ in always)
-        for binding in bindings:
-            key = self.app.get_key_display(binding)
-            if binding.show and shown[binding.action] is binding and x + len(key + binding.description) + 2 <= end:
-                x = canvas.phrases(x, 0, key_hints({key: binding.description}))
-        canvas.phrases(end, 0, always)
+
+def _summary(jobs: Sequence[JobStatus]) -> str:
+    """Return a few words for the corner of the screen; none if all is quiet."""
+    running, failed = ([job for job in jobs if job.state == state] for state in ("running", "failed"))
+    busy = f"{len(running)} running"
+    if len(running) == 1 and running[0].kind != COMMAND:
+        busy = f"{running[0].kind}: {running[0].stage} {running[0].fraction:.0%}"
+    return ", ".join([busy] * bool(running) + [f"{len(failed)} failed"] * bool(failed))
 
 
 class Line(Input):
@@ -379,13 +370,12 @@ class Line(Input):
         return printable(value.replace("\t", " "))  # a paste can hold anything
 
 
-class Dialog(ModalScreen[None]):
-    app: CatalogApp
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "close", priority=True)]
+def heading(title: str) -> Drawing:
+    return Drawing(lambda canvas: canvas.title(title), "title")
 
-    def say(self, message: str) -> None:
-        """Show why a key did nothing."""
-        self.app.frame.say(message)
+
+class Dialog(Page, ModalScreen[None]):
+    BINDINGS: ClassVar = [Binding("escape,ctrl+c", "close", "leave", key_display="esc", priority=True)]
 
     def action_close(self) -> None:
         if self.is_active:
@@ -395,21 +385,11 @@ class Dialog(ModalScreen[None]):
 class Prompt(Dialog):
     """Stays open, with the reason, while `answer` refuses the text with a UserError."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "submit", priority=True)]
+    BINDINGS: ClassVar = [Binding("enter", "submit", "done", priority=True)]
 
-    def __init__(self, title: str, hint: str, answer: Callable[[str], Awaitable[None]], value: str = "") -> None:
-        super().__init__()
-        self._heading, self._answer = title, answer
-        self._line, self._hint = Line(value), Static(hint, markup=False, id="hint")
-
-    def compose(self) -> ComposeResult:
-        with Vertical():
-            yield _heading(self._heading)
-            yield self._line
-            yield self._hint
-
-    def say(self, message: str) -> None:
-        self._hint.add_class("-refused").update(printable(message))
+    def __init__(self, title: str, hint: str, answer: Callable[[str], Awaitable[object]], value: str = "") -> None:
+        self._answer, self._line = answer, Line(value)
+        super().__init__(Vertical(heading(title), self._line, Static(hint, markup=False, id="hint")))
 
     async def action_submit(self) -> None:
         await self._answer(self._line.value.strip())
@@ -419,55 +399,37 @@ class Prompt(Dialog):
 class Choice(Dialog):
     """A list that narrows to what holds the words typed."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "choose", priority=True),
-        Binding("down,tab,ctrl+n", "move(1)", priority=True),
+    BINDINGS: ClassVar = [
+        Binding("enter", "choose", "choose", priority=True),
+        Binding("down,tab,ctrl+n", "move(1)", "move", key_display="↑ ↓", priority=True),
         Binding("up,shift+tab,ctrl+p", "move(-1)", priority=True),
     ]
 
     def __init__(self, title: str, options: Sequence[Option]) -> None:
-        super().__init__()
-        self._heading, self._options, self._shown, self._cursor = title, options, list(options), Cursor()
-        self._list = Drawing(self._draw_options)
-        self._list.styles.height = min(len(options), MOST_OPTIONS_SHOWN)
-
-    def compose(self) -> ComposeResult:
-        with Vertical():
-            yield _heading(self._heading)
-            yield Line(placeholder="Type to narrow the list")
-            yield self._list
+        self._heading, self._options, self._shown, self._list = title, options, options, Listing(self._draw_options)
+        self._list.styles.height = 1 + min(len(options), MOST_OPTIONS_SHOWN)
+        super().__init__(Vertical(self._list, Line(placeholder="Type to narrow the list")))
 
     def on_input_changed(self, event: Input.Changed) -> None:
+        """First come the labels that hold the words just as they were typed, and of these those that do so earliest."""
         text = event.value.lower()
-        found = [
-            (label, remark, action)
-            for label, remark, action in self._options
-            if all(word in f"{label} {remark}".lower() for word in text.split())
-        ]
-        self._shown = sorted(found, key=lambda option: _rank(option[0], text))
+        found = [each for each in self._options if all(word in " ".join(each[:2]).lower() for word in text.split())]
+        places = {label: f"{label.lower()} ".find(text) for label, _, _ in found}
+        self._shown = sorted(found, key=lambda option: (places[option[0]] < 0, places[option[0]]))
         self.action_move(-len(self._options))
 
     def action_move(self, rows: int) -> None:
-        self._cursor.move(self._cursor.index + rows, len(self._shown))
+        self._list.move_to(self._list.index + rows, len(self._shown))
         self._list.redraw()
 
     async def action_choose(self) -> None:
         if self._shown:
             self.action_close()
-            await self._shown[self._cursor.index][2]()
+            await self._shown[self._list.index][2]()
 
     def _draw_options(self, canvas: Canvas) -> None:
-        for y, n in enumerate(self._cursor.visible(canvas.height, len(self._shown))):
+        canvas.title(self._heading)
+        for y, n in self._list.visible(len(self._shown)):
             label, remark, _ = self._shown[n]
-            canvas.write_row(y, label, "", n == self._cursor.index)
-            canvas.write_right(canvas.width, y, remark, "reverse" if n == self._cursor.index else FAINT)
-
-
-def _rank(label: str, typed: str) -> float:
-    """First come the labels that hold the words just as they were typed, and of these the ones that do so earliest."""
-    place = f"{label.lower()} ".find(typed)
-    return place if place >= 0 else math.inf
-
-
-def _heading(title: str) -> Drawing:
-    return Drawing(lambda canvas: canvas.title(title, [("enter, or esc to leave", FAINT)]), "title")
+            canvas.write_row(y, label, "", n == self._list.index)
+            canvas.write_right(canvas.width, y, remark, "reverse" if n == self._list.index else FAINT)

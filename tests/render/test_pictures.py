@@ -9,7 +9,6 @@ from rich.cells import cell_len
 from hishells_tui.measure.views import Views
 from hishells_tui.render import pictures
 from hishells_tui.render.canvas import RAMP, Canvas, Terminal, as_ascii, shaded, ticks, wrap_facts
-from hishells_tui.render.pictures import Sky, draw_sky
 from tests.catalog.builders import shell_cutout
 
 SHELL = {"l_deg": 0.0, "b_deg": 0.0, "v_lsr_kms": -60.0, "radius_arcmin": 30.0, "v_exp_kms": 10.0}
@@ -94,14 +93,6 @@ def test_wide_and_combining_characters_keep_their_cells():
     canvas = Canvas(8, 1, Terminal(ascii=False))
     assert canvas.write(0, 0, "漢e\u0301\x1b") == 7 and str(canvas) == "漢e\u0301\\x1b"
     assert as_ascii("漢e\u0301 é─") == "??e e-"
-
-
-def test_a_field_across_zero_longitude_is_drawn_in_one_piece():
-    run = {"l_min_deg": 358, "l_max_deg": 2, "b_min_deg": -1, "b_max_deg": 1}
-    shells = {"l_deg": [1.0, 359.0], "b_deg": [0.0, 0.0], "score": [0.9, 0.1], "verdict": ["shell", None]}
-    canvas = Canvas(47, 7, Terminal(ascii=True))
-    draw_sky(canvas, Sky.of([run], {name: np.array(values) for name, values in shells.items()}), "b_deg", 0, 0)
-    assert str(canvas).split("\n")[3][7:] == "." * 10 + "S" + "." * 18 + "o" + "." * 10
 
 
 def test_half_blocks_show_each_pixel_in_its_own_colour_whichever_way_up_they_are():

@@ -18,7 +18,7 @@ async def test_keys_move_the_ring_at_once_and_escape_leaves_the_shell_as_it_was(
         before = app.panel("map")
         await app.press("e", "+", "+", "left", "]")
         assert app.panel("map") != before
-        assert "14.0" in app.panel("facts") and "-93.0 km/s" in app.panel("facts") and "fit from here" in app.text
+        assert "14.0" in app.panel("facts") and "-93.0 km/s" in app.panel("facts") and "f fit  enter keep" in app.text
         await app.press("escape")
         assert app.panel("map") == before
     assert not catalog.rows("FROM review_log")

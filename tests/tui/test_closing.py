@@ -7,11 +7,11 @@ from tests.tui.driving import sitting
 async def test_a_change_that_is_seen_as_the_app_closes_is_passed_over(catalog):
     async with sitting(catalog) as app:
         await app.app.look_again()
-    before = app.app.activity
+    before = app.app.contents
     add_objects(catalog, "stars", l_deg=[136.1], b_deg=[1.1])
     assert not app.app.screen_stack
     await app.app.look_again()
-    assert app.app.activity == before
+    assert app.app.contents == before
 
 
 async def test_each_screen_can_finish_its_work_without_its_widgets(catalog):

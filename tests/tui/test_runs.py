@@ -34,7 +34,7 @@ async def test_a_run_outlives_the_app_and_its_cube_can_then_be_looked_at_anywher
         await app.sees("done")
         await app.press("j")
         await app.sees("min_score=0.01")
-        assert "pixel_fraction" in app.text
+        await app.sees("pixel_fraction")
 
         await app.press("enter")
         await app.answer("g", "10 0 0")

@@ -1,9 +1,12 @@
 import asyncio
 import threading
 
+import numpy as np
 from textual import events
 
-from hishells_tui.tui.sql import Fetch
+from hishells_tui.render.canvas import Canvas, Terminal
+from hishells_tui.tui.sky import Sky
+from hishells_tui.tui.sql import fetch
 from tests.tui.driving import sitting
 
 
@@ -15,6 +18,14 @@ async def test_the_sky_leads_to_the_shell_that_lies_in_the_direction_of_the_key(
         assert names[2] in app.text
         await app.press("tab", "up", "enter")  # and velocity rises upwards
         assert app.shown == names[3]
+
+
+def test_a_field_across_zero_longitude_is_drawn_in_one_piece():
+    run = {"l_min_deg": 358, "l_max_deg": 2, "b_min_deg": -1, "b_max_deg": 1}
+    shells = {"l_deg": [1.0, 359.0], "b_deg": [0.0, 0.0], "score": [0.9, 0.1], "verdict": ["shell", None]}
+    canvas = Canvas(47, 7, Terminal(ascii=True))
+    Sky([run], {name: np.array(values) for name, values in shells.items()}).draw(canvas, "b_deg", 0)
+    assert str(canvas).split("\n")[3][7:] == "." * 10 + "S" + "." * 18 + "o" + "." * 10
 
 
 async def test_a_row_of_a_query_leads_to_its_shell_even_past_the_filter(catalog, names):
@@ -57,8 +68,10 @@ async def test_a_slow_query_is_cancelled_and_one_that_writes_is_refused(catalog,
 
 async def test_a_query_that_is_cancelled_twice_before_it_begins_still_stops(catalog, monkeypatch):
     waiting, may_begin, ended, rows = threading.Event(), threading.Event(), threading.Event(), catalog.rows
+    threads = []
 
     def late_rows(*arguments, **options):
+        threads.append(threading.get_ident())
         waiting.set()
         may_begin.wait()
         try:
@@ -67,15 +80,14 @@ async def test_a_query_that_is_cancelled_twice_before_it_begins_still_stops(cata
             ended.set()
 
     monkeypatch.setattr(catalog, "rows", late_rows)
-    fetch = Fetch(catalog, "SELECT sum(range) FROM range(9000000000000)", 0)
-    task = asyncio.create_task(fetch.run())
+    task = asyncio.create_task(fetch(catalog, "SELECT sum(range) FROM range(9000000000000)", 0))
     await asyncio.to_thread(waiting.wait)
     for _ in range(2):
         task.cancel()
         await asyncio.sleep(0.01)
     may_begin.set()
     has_stopped = await asyncio.to_thread(ended.wait, 20)
-    catalog.interrupt(fetch._thread_id)  # or a failure would leave it running
+    catalog.interrupt(*threads)  # or a failure would leave it running
     assert has_stopped
 
 
