@@ -28,8 +28,6 @@ from hishells_tui.render.field import STRETCHES, Contours, Field, FieldMap, Outl
 if TYPE_CHECKING:
     from hishells_tui.cube.reader import Cube
 
-Walls = list[tuple[Row, Outline]]  # shells, each with its wall at a map's velocity
-
 MOST_BINS = 600  # along a side of a map
 SLICE_POINTS, CONTOUR_PIXELS, WALL_POINTS = 100, 192, 1200
 MEAN_VOXELS = 2**24  # read for a mean spectrum: beyond that, only evenly spaced rows are
@@ -56,7 +54,7 @@ class Viewer:
 
     def __init__(self, catalog: Catalog, cube: "Cube") -> None:
         self._catalog, self._cube, self._gas = catalog, cube, cube.as_observed()
-        self.name, self.grid = cube.name, self._gas.grid
+        self.name, self.grid, self._path = cube.name, self._gas.grid, cube.path and cube.path.resolve()
         self._mean_spectrum = lru_cache(1)(self._read_mean_spectrum)
         self._rows: tuple[object, list[Row], list[Row]] = None, [], []  # what they were read for, shells, objects
         _, rows, columns = self.grid.shape
@@ -86,10 +84,6 @@ class Viewer:
         run = runs.located(catalog.engine, min(found, key=lambda run: run["run_id"] != run_id))
         cube = cube_of(run, whole=True)
         return current if current and current._path == cube.path else cls(catalog, cube)
-
-    @property
-    def _path(self) -> Path | None:
-        return self._cube.path and self._cube.path.resolve()
 
     def go_to(self, place: Row) -> None:
         """Put the cursor on `l_deg` and `b_deg`, at any `v_lsr_kms`, and frame any `radius_arcmin`."""
@@ -126,12 +120,10 @@ class Viewer:
         step = math.ceil(max(len(rows), len(columns)) / MOST_BINS)
         mean_k = self._gas.mean_map(channels, rows, columns, step)
         values = self._in_unit(mean_k - mean_of_known(self._background_k(field)[channels], 0), field)
-        x_edges, y_edges = (
-            (along.start - 0.5, along.start - 0.5 + step * bins)
-            for along, bins in zip((columns, rows), values.shape[::-1], strict=True)
-        )
+        left, bottom, (height, width) = columns.start - 0.5, rows.start - 0.5, step * np.array(values.shape)
+        edges = (left, left + width), (bottom, bottom + height)
         grid, band_kms = self._gas.binned_grid(rows, columns, step), self._band_kms(field)
-        return FieldMap(field, values, grid, (x_edges, y_edges), band_kms, colour_limits(values))
+        return FieldMap(field, values, grid, edges, band_kms, colour_limits(values))
 
     def spectrum(self, field: Field, x: int, y: int) -> np.ndarray:
         """Read [channel] in kelvin, at one of the file's pixels."""
@@ -168,39 +160,36 @@ class Viewer:
     def _read_mean_spectrum(self, rows: range, columns: range) -> np.ndarray:
         channels = range(self.grid.shape[0])
         stride = min(math.ceil(len(channels) * len(rows) * len(columns) / MEAN_VOXELS), len(rows))
-        return np.array(
-            [mean_of_known(self._gas.read([n], rows[stride // 2 :: stride], columns), (0, 1, 2)) for n in channels]
-        )
+        read_rows = rows[stride // 2 :: stride]
+        return np.array([mean_of_known(self._gas.read([n], read_rows, columns), (0, 1, 2)) for n in channels])
 
     # The catalog
 
-    def marks(self, field: Field, where: ShellFilter, contents: Contents | None = None) -> tuple[Walls, list[Row]]:
-        """Trace the filtered shells that a map crosses, judged and best first, and list the objects in its field."""
+    def marks(self, field: Field, where: ShellFilter, contents: Contents | None = None) -> tuple[list[Row], list[Row]]:
+        """List the filtered shells that a map crosses, judged and best first, and the objects in its field.
+
+        A shell also has its `views`, without gas, and its `wall` at the map's velocity. An object has a `label`.
+        """
         if self._rows[0] != (state := (where, contents or self._catalog.contents())):
             self._rows = state, *self._read_rows(where)
         _, found, objects = self._rows
         low, high = outer_edges(self._band_kms(field), self.grid.channel_kms)
-        walls: Walls = []
+        crossed: list[Row] = []
         for shell in found:
             v_kms = min(max(shell["v_lsr_kms"], low), high)
             is_crossed = abs(v_kms - shell["v_lsr_kms"]) < (shell["v_exp_kms"] or DEFAULT_V_EXP_KMS)
-            if is_crossed and len(walls) < MOST_OUTLINES and self._reaches(shell, field):
-                views = Views.without_gas(shell)
-                wall = views.cutout.to_galactic(*views.ring(v_kms, WALL_POINTS).T)
-                walls.append((shell, Outline(*wall, VERDICT_COLOURS.get(shell["verdict"], WALL_COLOUR))))
+            if is_crossed and len(crossed) < MOST_OUTLINES and self._reaches(shell, field):
+                views, colour = Views.without_gas(shell), VERDICT_COLOURS.get(shell["verdict"], WALL_COLOUR)
+                wall = Outline(*views.cutout.to_galactic(*views.ring(v_kms, WALL_POINTS).T), colour)
+                crossed.append(shell | {"views": views, "wall": wall})
         objects = [row for row in objects if self._reaches(row, field)]
-        return walls, [row | {"label": (row["name"] or "") * (len(objects) <= MOST_NAMED)} for row in objects]
+        return crossed, [row | {"label": (row["name"] or "") * (len(objects) <= MOST_NAMED)} for row in objects]
 
-    def shell_under_cursor(self, walls: Walls) -> Row | None:
-        """Return the smallest of these shells that holds the cursor. It reads nothing."""
+    def shell_under_cursor(self, crossed: list[Row]) -> Row | None:
+        """Return the smallest of the shells from `marks` that holds the cursor. It reads nothing."""
         place = self.view.place
-        for shell in sorted((shell for shell, _ in walls), key=lambda shell: shell["radius_arcmin"]):
-            is_near = (
-                separation_arcmin(*place, shell["l_deg"], shell["b_deg"]) < HALF_SIDE_RADII * shell["radius_arcmin"]
-            )
-            if is_near and (views := Views.without_gas(shell)).in_radii(*views.offset_of(*place)) <= 1:
-                return shell
-        return None
+        holders = [shell for shell in crossed if shell["views"].in_radii(*shell["views"].offset_of(*place)) <= 1]
+        return min(holders, key=lambda shell: shell["radius_arcmin"], default=None)
 
     def contours(self, shown: FieldMap, name: str) -> Contours:
         """Read one of the catalog's images over a map. A cube is summed over the map's channels."""
@@ -285,7 +274,7 @@ class Viewer:
 
         view, field = self.view, self.view.field
         shown = self.map(field)
-        walls, objects = ([], []) if where is None else self.marks(field, where)
+        crossed, objects = ([], []) if where is None else self.marks(field, where)
         name, unit = (r"$N_\mathrm{HI}$", "$10^{20}$ cm$^{-2}$") if field.is_column else (r"$T_\mathrm{B}$", "K")
         band = band_text(shown.band_kms).replace("-", "−")
         contours = [self.contours(shown, image)] if image else []
@@ -295,7 +284,7 @@ class Viewer:
             chosen_limits(view.limits, shown.limits),
             f"{name}{' minus the mean' * field.is_subtracted} ({unit}), {band} {paper.KMS}",
             self.grid.beam_arcmin,
-            [outline for _, outline in walls],
+            [shell["wall"] for shell in crossed],
             [each for each in contours if each.levels],
             [(row["label"], row["l_deg"], row["b_deg"]) for row in objects] + [("", *view.place)] * with_plots,
             STRETCHES[view.stretch],

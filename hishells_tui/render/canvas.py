@@ -261,11 +261,9 @@ class Axes:
 
     def bins(self, x: ArrayLike, y: ArrayLike, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Divide the box into so many rows and columns. Return which points are in it, and their rows and columns."""
-        across, down = np.atleast_1d(*self.shares(x, y))
-        inside = np.flatnonzero((across >= 0) & (across <= 1) & (down >= 0) & (down <= 1) & (min(shape) > 0))
-        rows, columns = (
-            (at[inside] * n).clip(max=n - 1).astype(int) for at, n in zip((down, across), shape, strict=True)
-        )
+        shares = np.reshape(self.shares(x, y), (2, -1))[::-1]  # [(down, across), point]
+        inside = np.flatnonzero(((shares >= 0) & (shares <= 1)).all(0))
+        rows, columns = np.minimum(shares[:, inside].T * shape, np.subtract(shape, 1)).astype(int).T
         return inside, rows, columns
 
     def cell(self, x: float, y: float) -> tuple[int, int] | None:

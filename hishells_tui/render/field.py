@@ -193,9 +193,10 @@ def draw_map(canvas: Canvas, view: View, shown: FieldMap, contours: Contours | N
     return axes
 
 
-def draw_marks(axes: Axes, grid: Grid, walls: Sequence[tuple[Row, Outline]], objects: Sequence[Row]) -> None:
-    """A catalog's shells and listed objects, over a map."""
-    for shell, (l_deg, b_deg, colour, _) in reversed(walls):
+def draw_marks(axes: Axes, grid: Grid, shells: Sequence[Row], objects: Sequence[Row]) -> None:
+    """A catalog's shells and listed objects over a map, as `Viewer.marks` gives them."""
+    for shell in reversed(shells):
+        l_deg, b_deg, colour, _ = shell["wall"]
         axes.trace(*grid.to_pixel(l_deg, b_deg), f"bold {colour}", VERDICT_MARKS.get(shell["verdict"], "o"))
     for row in objects:
         axes.badge(row["x"], row["y"], f"x {row['label']}".strip(), MATCH)

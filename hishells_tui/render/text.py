@@ -72,9 +72,8 @@ def table_lines(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> It
         widths = list(map(_width, texts))
         width = max(widths)
         is_number = any(type(value) in (int, float, Decimal, Value) for value in values)
-        padded = [
-            " " * (width - w) + t if is_number else t + " " * (width - w) for t, w in zip(texts, widths, strict=True)
-        ]
+        pad = str.rjust if is_number else str.ljust
+        padded = [pad(text, width + len(text) - cells) for text, cells in zip(texts, widths, strict=True)]
         aligned.append([padded[0], "-" * width, *padded[1:]])
     return ("  ".join(line).rstrip() for line in zip(*aligned, strict=True))
 
@@ -85,10 +84,8 @@ def bar_lines(
     """A bar of # for each value of `solid`, carried on with dots to that of `faint`."""
     scale, label_width = width / (max(*solid, *faint) or 1), max(map(len, labels))
     bars = (("#" * round(a * scale)).ljust(round(b * scale), ".") for a, b in zip(solid, faint, strict=True))
-    return [
-        f"  {label:>{label_width}} |{bar:<{width}}  {note}"
-        for label, bar, note in zip(labels, bars, notes, strict=True)
-    ]
+    lines = zip(labels, bars, notes, strict=True)
+    return [f"  {label:>{label_width}} |{bar:<{width}}  {note}" for label, bar, note in lines]
 
 
 def csv_lines(columns: Sequence[str], rows: "Iterable[Mapping[str, Any]] | pa.Table") -> Iterator[str]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
+import numpy as np
 from textual.containers import Grid
 from textual.widgets import Static
 
@@ -49,7 +50,7 @@ class Panels(Grid):
         """The geometry that the pictures show, at the velocity of the map. It is empty if there are no pictures."""
         if not (views := self.report and self.report.views):
             return {}
-        l_deg, b_deg = map(float, views.cutout.to_galactic(*views.centre))
+        l_deg, b_deg = map(float, views.cutout.to_galactic(*np.array(views.centre)))
         size = {"radius_arcmin": views.radius_arcmin, "v_exp_kms": views.v_exp_kms}
         return {"l_deg": l_deg, "b_deg": b_deg, "v_lsr_kms": views.velocity_at(self.step)} | size
 
@@ -98,7 +99,8 @@ class Browser(Frame):
     def on_resize(self) -> None:
         self.set_class(self.app.size.height >= TALL_ROWS, "-tall")
 
-    on_mount = on_resize  # before the first frame, which a breakpoint would have drawn twice
+    async def on_mount(self) -> None:
+        self.on_resize()  # before the first frame, which a breakpoint would have drawn twice
 
     @property
     def queue(self) -> Queue:
@@ -206,10 +208,8 @@ class Browser(Frame):
 
     def _draw_list(self, canvas: Canvas) -> None:
         if self._queue:
-            is_listed = self.panels.report and not self.panels.report.is_place
-            self._queue.draw(
-                canvas, self.cursor.visible(len(self._queue.ids)), self.cursor.index if is_listed else None
-            )
+            selected = self.cursor.index if self.panels.report and not self.panels.report.is_place else None
+            self._queue.draw(canvas, self.cursor.rows_in_view(len(self._queue.ids)), selected)
 
     def _draw_filter(self, canvas: Canvas) -> None:
         canvas.phrases(0, 0, self._queue.caption() if self._queue else [])

@@ -13,7 +13,7 @@ from textual.binding import Binding
 from hishells_tui.api import catalog as api
 from hishells_tui.api.catalog import GEOMETRY, Measurement, Row, ShellFilter, distance_arguments, summarised
 from hishells_tui.errors import UserError
-from hishells_tui.inputs import DETECTION_P, VERDICTS, parse_number
+from hishells_tui.inputs import DETECTION_P, EQUATORIAL_WORDS, VERDICTS, parse_number
 from hishells_tui.render.report import Report, fit_report, guess_report, match_summary, place_report
 from hishells_tui.render.text import angle
 from hishells_tui.tui.browser import Browser
@@ -34,6 +34,7 @@ MEASURES = {
 }
 UNITS = "l and b in degrees, v and vexp in km/s, radius in arcmin."
 NEIGHBOUR_RADII = 3  # how far to look for the shell that a duplicate repeats
+PLACE_LIKE = re.compile(rf"[,:]|^[-+−\d.]+[\sh]|^{EQUATORIAL_WORDS.pattern}", re.IGNORECASE)  # as no shell's name is
 GO_TO_HINT = "L,B or L,B,V (138,-0.5,-7), RA and Dec (02:51 +58:50), a shell's name or id, or an object (WR 134)."
 FILTER_HINT = """l=130:140  b=-1:1  v=-100:-60  near=138,-1,30  score=0.8  radius=10:  run=CUBE
 verdict=none  mine=none  kind=wr  list=NAME  sort=-radius  or part of a name"""
@@ -198,7 +199,7 @@ class ReviewScreen(Browser):
             await self.load_probes(probes[0]["list"], probes[0]["probe_id"])
         elif objects := await asyncio.to_thread(catalog.objects_named, text):
             await self._go_to_object(objects[0]["name"], await asyncio.to_thread(catalog.place, text))
-        elif re.search(r"[,:]|^[-+−\d.]+(\s|h)|^J2000", text, re.IGNORECASE):
+        elif PLACE_LIKE.search(text):
             await self._look_at("Place", await asyncio.to_thread(catalog.place, text))
         elif text:
             await self.jump(text)

@@ -157,7 +157,7 @@ class RunsScreen(Frame):
         if not self.entries:
             canvas.write(2, 2, "Nothing has been searched yet. Press n to pick a cube.", FAINT)
         width = min(max((len(entry.what) for entry in self.entries), default=0), canvas.width * 3 // 8)
-        for y, n in self._list.visible(len(self.entries)):
+        for y, n in self._list.rows_in_view(len(self.entries)):
             entry = self.entries[n]
             what = entry.what if len(entry.what) <= width else f"{entry.what[: width - 1]}…"
             text = f"{entry.state:{STATE_WIDTH}}{what:{width}}  {entry.outcome}"

@@ -4,7 +4,6 @@ import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
@@ -138,7 +137,7 @@ class SqlScreen(Frame):
 
     def _start(self, query: str, first: int) -> None:
         self._report(RUNNING)
-        self.run_worker(partial(self._run_query, query, first), group="query", exclusive=True)
+        self.run_worker(self._run_query(query, first), group="query", exclusive=True)
 
     async def _run_query(self, query: str, first: int) -> None:
         start = time.perf_counter()

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from contextlib import suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -18,10 +17,11 @@ from hishells_tui.errors import UserError
 from hishells_tui.inputs import parse_number, parse_range
 from hishells_tui.render import field as pictures
 from hishells_tui.render.canvas import FAINT, TITLE, VERDICT_INKS, Axes, Canvas
+from hishells_tui.render.pictures import SKY_MARGIN
 from hishells_tui.render.report import guess_report
 from hishells_tui.render.text import rounded
 from hishells_tui.tui.browser import Browser, open_review
-from hishells_tui.tui.review import FILTER_HINT, GO_TO_HINT, Adjust
+from hishells_tui.tui.review import FILTER_HINT, GO_TO_HINT, PLACE_LIKE, Adjust
 from hishells_tui.tui.widgets import Drawing, Frame, Prompt, Reading, following
 
 PANELS = ("channel", "line", "cut")  # the map, the spectrum and the slice
@@ -127,8 +127,8 @@ class ViewerScreen(Frame):
         self.maximized = following(self.maximized, [None, *self._panels])
 
     async def action_review(self) -> None:
-        walls, _ = await asyncio.to_thread(self.viewer.marks, self.viewer.view.field, self.app.where)
-        if not (shell := self.viewer.shell_under_cursor(walls)):
+        crossed, _ = await asyncio.to_thread(self.viewer.marks, self.viewer.view.field, self.app.where)
+        if not (shell := self.viewer.shell_under_cursor(crossed)):
             raise UserError("No shell holds the cursor at this velocity. Press e to fit one here.")
         await (await open_review(self.app)).jump(shell["candidate_id"])
 
@@ -167,12 +167,10 @@ class ViewerScreen(Frame):
 
     def _find(self, text: str) -> Row:
         """A place or a listed object, or else a shell."""
-        try:
-            return dict(zip(("l_deg", "b_deg", "v_lsr_kms"), self.app.catalog.place(text), strict=True))
-        except UserError:
-            with suppress(UserError):
-                return self.app.catalog.find(text)
-            raise
+        catalog = self.app.catalog
+        if PLACE_LIKE.search(text) or catalog.objects_named(text):
+            return dict(zip(("l_deg", "b_deg", "v_lsr_kms"), catalog.place(text), strict=True))
+        return catalog.find(text)
 
     # The mouse
 
@@ -206,8 +204,7 @@ class ViewerScreen(Frame):
         if (spectrum_k := self._spectrum.of(viewer, _every_channel(field), *view.cursor, stale=False)) is not None:
             value = viewer.value(field, spectrum_k)
             end = canvas.write(end, 0, "blank" if math.isnan(value) else f"{rounded(value, 4)} {field.unit}", TITLE)
-        marks = self._marks.of(viewer, field, self.app.where, self.app.contents) if self._overlays else None
-        shell = marks and viewer.shell_under_cursor(marks[0])
+        shell = viewer.shell_under_cursor(self._shown_marks(viewer)[0])
         text, ink = (shell["name"], VERDICT_INKS.get(shell["verdict"], "")) if shell else (viewer.name, FAINT)
         canvas.write(max(end + 2, canvas.width - len(text)), 0, text, ink)
 
@@ -216,7 +213,7 @@ class ViewerScreen(Frame):
             return
         view = viewer.view
         if name == "channel":
-            view.room = max(1, canvas.width - pictures.SKY_MARGIN), 2 * max(1, canvas.height - 4)
+            view.room = max(1, canvas.width - SKY_MARGIN), 2 * max(1, canvas.height - 4)
             self._draw_map(canvas, viewer)
         elif name == "line":
             if (kelvin := self._spectrum.of(viewer, _every_channel(view.field), *view.cursor)) is not None:
@@ -230,10 +227,12 @@ class ViewerScreen(Frame):
             return
         contours = self._contours.of((viewer, shown.edges), viewer, shown, self._image) if self._image else None
         axes = self._axes["channel"] = pictures.draw_map(canvas, viewer.view, shown, contours)
-        if self._overlays:
-            marks = self._marks.of(viewer, viewer.view.field, self.app.where, self.app.contents)
-            pictures.draw_marks(axes, viewer.grid, *marks or ((), ()))
+        pictures.draw_marks(axes, viewer.grid, *self._shown_marks(viewer))
         pictures.draw_cursor(axes, viewer.view)
+
+    def _shown_marks(self, viewer: Viewer) -> tuple[list[Row], list[Row]]:
+        marks = self._overlays and self._marks.of(viewer, viewer.view.field, self.app.where, self.app.contents)
+        return marks or ([], [])
 
 
 class AdjustInCube(Adjust):

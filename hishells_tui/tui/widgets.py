@@ -227,7 +227,7 @@ class Listing(Drawing):
     def move_to(self, index: int, count: int) -> None:
         self.index = max(0, min(index, count - 1))
 
-    def visible(self, count: int) -> Iterator[tuple[int, int]]:
+    def rows_in_view(self, count: int) -> Iterator[tuple[int, int]]:
         """Yield the line and the index of each row in view.
 
         It scrolls by half a window: a list that scrolls by lines is sent whole at every key.
@@ -323,7 +323,7 @@ class Frame(Page):
         """Catch up in the background, unless the screen is out of sight, is still being built, or is closing."""
         if self.is_active and self._tab_bar.is_running:
             self._tab_bar.redraw()
-            self.run_worker(self.catch_up_or_say)
+            self.run_worker(self.catch_up_or_say)  # type: ignore[arg-type]
 
     async def on_mount(self) -> None:
         await self.catch_up_or_say()
@@ -429,7 +429,7 @@ class Choice(Dialog):
 
     def _draw_options(self, canvas: Canvas) -> None:
         canvas.title(self._heading)
-        for y, n in self._list.visible(len(self._shown)):
+        for y, n in self._list.rows_in_view(len(self._shown)):
             label, remark, _ = self._shown[n]
             canvas.write_row(y, label, "", n == self._list.index)
             canvas.write_right(canvas.width, y, remark, "reverse" if n == self._list.index else FAINT)

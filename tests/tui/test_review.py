@@ -1,8 +1,10 @@
+import re
 import shutil
 
 import pytest
 
 from hishells_tui import Catalog
+from hishells_tui.api.catalog import ShellFilter
 from hishells_tui.catalog.query import runs
 from hishells_tui.catalog.query.engine import Snapshot
 from tests.catalog.builders import add_objects, add_run, random_candidates, run_id_of
@@ -151,6 +153,23 @@ async def test_a_match_is_shown_marked_found_by_name_and_accepted(catalog, names
         assert "1 of 1" in app.text
         await app.answer("g", names[3].lower())
         assert app.shown == names[3]
+
+
+async def test_going_to_a_name_that_two_places_share_or_to_ra_and_dec_in_words_is_understood(catalog):
+    add_objects(catalog, "stars", name=["twin", "twin"], l_deg=[136.1, 139.5], b_deg=[1.1, 2.0])
+    async with sitting(catalog) as app:
+        await app.answer("g", "twin")
+        assert "Objects in different places are called twin" in app.text
+        await app.press("ctrl+u", *"RA 266.405 Dec -28.936", "enter")  # the Galactic centre
+        assert re.search(r"No searched cube holds l (359\.99|360|0\.00|\S+e-0)", app.text)
+
+
+async def test_a_filter_that_is_set_on_another_screen_is_in_force_here(catalog, names):
+    async with sitting(catalog) as app:
+        app.app.where = ShellFilter.parse("v=-50:0")
+        await app.press("2", "1")
+        await app.sees("1 of 2")
+        assert app.shown == names[2]
 
 
 async def test_the_expected_false_count_stands_beside_each_score(catalog):
