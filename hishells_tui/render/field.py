@@ -213,9 +213,8 @@ def draw_cursor(axes: Axes, view: View) -> None:
 def draw_spectrum(canvas: Canvas, view: View, velocities_kms: np.ndarray, kelvin: np.ndarray) -> Axes:
     """The spectrum of the cursor's pixel, with the map's channels marked."""
     canvas.title("Spectrum", [("K" + " less the mean" * view.is_subtracted, FAINT)])
-    axes = pictures.plot_axes(
-        canvas, outer_edges(velocities_kms, view.grid.channel_kms), pictures.value_limits(kelvin), "km/s"
-    )
+    edges_kms = outer_edges(velocities_kms, view.grid.channel_kms)
+    axes = pictures.plot_axes(canvas, edges_kms, pictures.value_limits(kelvin), "km/s")
     axes.curve(velocities_kms, kelvin, TITLE)
     for channel in (view.channels[0], view.channels[-1]):
         axes.guide(velocities_kms[channel], CURSOR)

@@ -121,10 +121,8 @@ def draw_image_curves(canvas: Canvas, scene: Scene) -> None:
 def _draw_field(canvas: Canvas, views: Views, brightness: np.ndarray) -> Axes:
     """A map of the whole cut-out, with its coordinates. It returns axes in arcmin from the centre."""
     left = SKY_MARGIN if min(canvas.width, 2 * canvas.height) >= LEAST_WIDTH_WITH_AXES else 0
-    height, edges = (
-        max(1, min(canvas.height - 2, (canvas.width - left) // 2)),
-        (-views.reach_arcmin, views.reach_arcmin),
-    )
+    height = max(1, min(canvas.height - 2, (canvas.width - left) // 2))
+    edges = -views.reach_arcmin, views.reach_arcmin
     axes = Axes(canvas, left, 1, 2 * height, height, edges, edges)
     axes.shade(brightness)
     if left:

@@ -24,9 +24,7 @@ def run_app(
     With `graphics`, maps are drawn in real pixels. With a `cube` from `open_cube`, the app starts in the viewer.
     """
     if not (sys.stdin.isatty() and sys.stderr.isatty() and sys.stdout.isatty()):
-        raise UserError(
-            "The app needs a terminal. Over SSH, use `ssh -t`. For scripts, `hishells --help` lists the commands."
-        )
+        raise UserError("The app needs a terminal. Over SSH, use `ssh -t`. `hishells --help` lists the other commands.")
     sys.setswitchinterval(0.001)  # a thread that is fetching ahead must not hold up a key
     catalog = Catalog(catalog_folder).blinded() if blind else Catalog(catalog_folder)
     if not cube:

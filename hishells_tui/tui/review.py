@@ -158,9 +158,8 @@ class ReviewScreen(Browser):
 
     async def action_filter(self) -> None:
         typed = f"{self.app.where} ".lstrip()
-        await self.app.push_screen(
-            Prompt("Filter", FILTER_HINT, lambda text: self.load(ShellFilter.parse(text)), typed)
-        )
+        prompt = Prompt("Filter", FILTER_HINT, lambda text: self.load(ShellFilter.parse(text)), typed)
+        await self.app.push_screen(prompt)
 
     async def action_order(self) -> None:
         async def sort(key: str) -> None:
@@ -192,10 +191,8 @@ class ReviewScreen(Browser):
 
     async def _go_to(self, text: str) -> None:
         catalog = self.app.catalog
-        probes = [
-            probe for probe in await asyncio.to_thread(catalog.probes_named, text) if probe["status"] != "outside"
-        ]
-        if probes:
+        named = await asyncio.to_thread(catalog.probes_named, text)
+        if probes := [probe for probe in named if probe["status"] != "outside"]:
             await self.load_probes(probes[0]["list"], probes[0]["probe_id"])
         elif objects := await asyncio.to_thread(catalog.objects_named, text):
             await self._go_to_object(objects[0]["name"], await asyncio.to_thread(catalog.place, text))

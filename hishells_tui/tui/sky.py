@@ -25,12 +25,7 @@ AXES = {  # the title, a run's limits, and the least span that is drawn
     "v_lsr_kms": ("Velocity (km/s)", "v_min_kms", "v_max_kms", 10.0),
 }
 COLUMNS = ("candidate_id", "name", *AXES, "radius_arcmin", "score", "verdict")
-LEGEND = [
-    ("·", FAINT),
-    (f" searched  o shell  O score ≥ {LIKELY_SCORE}  ", ""),
-    ("S L U F", "green"),
-    (" verdicts", ""),
-]
+LEGEND = [(f"· searched  o shell  O score ≥ {LIKELY_SCORE}  S L U F verdicts", FAINT)]
 MOST_ZOOM = 10
 SIDEWAYS_COST = 2.5  # of a step across the direction of a key, against one along it
 
