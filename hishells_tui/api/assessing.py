@@ -171,8 +171,7 @@ class Assessing(Searching):
             `meta["shells_kept"]` of the shells. `meta["path"]` is the new model, and `meta["card"]` how it was made.
         """
         from hishells_tui.export.files import check_free, writing
-        from hishells_tui.pipeline.train import SHELLS_KEPT, train_model
-        from hishells_tui.pipeline.user_examples import Sources
+        from hishells_tui.pipeline.train import SHELLS_KEPT, Sources, train_model
         from hishells_tui.pipeline.workers import Allowance
 
         require_within("inject", inject, 0, 10**4, is_whole=True)

@@ -18,8 +18,7 @@ from hishells_tui.errors import UserError
 from hishells_tui.inputs import MORPHOLOGIES
 from hishells_tui.pipeline import tables
 from hishells_tui.pipeline.recipe import Recipe, read_for_search
-from hishells_tui.pipeline.regions import detect_candidates, plan_injections, regions_of
-from hishells_tui.pipeline.user_examples import likely_shells
+from hishells_tui.pipeline.regions import detect_near, likely_shells, plan_injections, regions_of
 from hishells_tui.pipeline.workers import Allowance
 from hishells_tui.shell import CENTRE_AND_SIZE, ShellTable, best_finders
 from hishells_tui.simulate.injections import Injections, injected
@@ -84,10 +83,8 @@ def _assess_run(engine: Engine, run: Row, injections: Injections, allowance: All
         for done, batch in enumerate(batches):
             searching = replace(work, progress=lambda *_, done=done: job.progress("injecting", done / len(batches)))
             shells = ShellTable.of(batch)
-            regions = [region for region in regions_of(cube, recipe) if region.holds(shells, shells["radius_px"]).any()]
             with injected(rng, voxels, batch):
-                found = detect_candidates(regions, recipe, voxels, grid, searching).candidates
-            came_back.append(_as_found(shells, found))
+                came_back.append(_as_found(shells, detect_near(shells, regions_of(cube, recipe), voxels, searching)))
         as_found, scores = Table.concatenate(came_back), np.array([row["score"] for row in candidates])
         counts = {"candidates": (scores >= THRESHOLDS[:, None]).sum(1)}
         counts["expected_false"] = expected_false(scores, as_found["score"], THRESHOLDS)

@@ -178,8 +178,8 @@ class Cube:
         return part
 
     def turned_to(self, l_deg: float, b_deg: float) -> "Cube":
-        """For pictures of a cube with no limits: if it goes round the sky, with its seam far from a place."""
-        if not (period := self._contents.period):
+        """For pictures and fits: if its grid goes all round the sky, with the seam far from a place."""
+        if not (period := self._contents.period) or self.grid.shape[2] < self.whole_grid.shape[2]:
             return self
         turned, x = copy.copy(self), float(self._whole.grid.to_pixel(l_deg, b_deg)[0])
         turned._cut(self._whole.turned_to(x, period), self._box)

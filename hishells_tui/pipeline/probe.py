@@ -235,7 +235,7 @@ def _room_px(listed: Row, grid: Grid, least_px: float) -> float:
 
 def _publish(job: Job, probes: Sequence[Row]) -> None:
     name, now = f"probe{job.status.job_id[:8]}", datetime.now(UTC)
-    rows = [probe | {"probe_id": f"{name}-{number}", "probed_at": now} for number, probe in enumerate(probes, 1)]
+    rows: list[Row] = [probe | {"probe_id": f"{name}-{n}", "probed_at": now} for n, probe in enumerate(probes, 1)]
     job.write("probes", {column: [row.get(column) for row in rows] for column in sql_types("stored_probes")})
     for row in rows:
         if cutout := row.get("cutout"):

@@ -34,7 +34,7 @@ from hishells_tui.inputs import DEFAULT_CURVE, Distance
 from hishells_tui.physics.rotation import CURVES
 from hishells_tui.pipeline.explain import galaxy_notes
 from hishells_tui.pipeline.recipe import Recipe, read_for_search
-from hishells_tui.pipeline.regions import RegionResults, joined_tables, regions_of, search_regions, task_bytes
+from hishells_tui.pipeline.regions import Region, joined_tables, regions_of, search_regions, task_bytes
 from hishells_tui.pipeline.tables import coverage_columns
 from hishells_tui.pipeline.workers import Allowance, do_all, do_tasks
 
@@ -67,8 +67,8 @@ def run_survey(engine: Engine, paths: Iterable[Path], recipe: Recipe, allowance:
             if path in known and (earlier := _earlier_run(path, recipe, known[path], stamps)):
                 yield earlier
                 continue
-            cube = recipe.open(path)
-            region_counts[path], most_bytes = len(regions_of(cube, recipe)), max(most_bytes, task_bytes(cube, recipe))
+            regions = regions_of(recipe.open(path), recipe)
+            region_counts[path], most_bytes = len(regions), max(most_bytes, task_bytes(regions))
         except Exception as error:
             yield _not_done(path, error)
         else:
@@ -157,13 +157,11 @@ def search_cube(cube: Cube, recipe: Recipe, allowance: Allowance, run_id: str | 
     cube, curve = recipe.with_margin(cube), recipe.rotation_curve or DEFAULT_CURVE
     with TemporaryDirectory(prefix="hishells-") as name, threadpool_limits(1):
         work = Workspace(*allowance.plan(cube.name, *recipe.memory_bytes(cube.grid), Path(name)))
-        voxels = cube.read(work.threads, work.scratch)
-        results = search_regions(
-            cube, recipe, Path(name), lambda one, _: one.search(recipe, voxels, work, candidates_only=True)
-        )
-        joined = joined_tables(results, run_id or "", curve, recipe.is_extragalactic, work.progress)
+        voxels, regions = cube.read(work.threads, work.scratch), regions_of(cube, recipe, Path(name))
+        search_regions(regions, lambda region, _: region.search(voxels, work, candidates_only=True), Allowance())
+        joined = joined_tables(regions, run_id or "", curve, work.progress)
         parts = [rows for table, rows in joined if table == "candidates"]
-        notes = _notes(cube, cube.assumptions, results)
+        notes = _notes(cube, cube.assumptions, regions)
     rows = Table.concatenate(parts) or parts[0]  # which has the columns, if there are no rows
     rows = rows.select(np.argsort(-rows["score"], kind="stable"))
     return rows if run_id else rows.without("candidate_id"), notes
@@ -181,9 +179,9 @@ class Run:
 
     def search_in_one_job(self, cube: Cube, allowance: Allowance, job: Job) -> Outcome:
         voxels, work = read_for_search(cube, self.recipe, allowance, job)
-        columns = self._columns_from_data(cube, voxels, job)
-        results = search_regions(cube, self.recipe, job.scratch, lambda one, _: one.search(self.recipe, voxels, work))
-        return self._publish(cube, results, columns, job)
+        columns, regions = self._columns_from_data(cube, voxels, job), regions_of(cube, self.recipe, job.scratch)
+        search_regions(regions, lambda region, _: region.search(voxels, work), Allowance())
+        return self._publish(cube, regions, columns, job)
 
     def search_in_steps(self, cube: Cube, allowance: Allowance, job: Job) -> Outcome:
         """Search a large cube in steps that a kill does not undo.
@@ -191,16 +189,16 @@ class Run:
         The first reads it onto its search grid, and each of the others searches a region. A step works in its own
         job's folder, and one rename moves its result into unfinished/, which is deleted when the run is published.
         """
-        folder, kept, most_bytes = self.engine.folder, self._kept, task_bytes(cube, self.recipe)
-        allowance.require(cube.name, most_bytes)
+        folder, kept, regions = self.engine.folder, self._kept, regions_of(cube, self.recipe, self._kept)
+        allowance.require(cube.name, task_bytes(regions))
         discard_useless_steps(folder, kept, self.stamp.path)
         done = sum(name != "cube" for name in entries(kept))
         try:
             if "cube" not in entries(kept):
-                do_all([self._read], most_bytes, allowance, partial(job.progress, "reading", 0))
+                do_all([self._read], task_bytes(regions), allowance, partial(job.progress, "reading", 0))
             columns = json.loads((kept / "cube" / "cube.json").read_bytes())["columns"]
-            results = search_regions(cube, self.recipe, kept, self._search, allowance, job.progress)
-            outcome = self._publish(cube, results, columns, job)
+            search_regions(regions, self._search, allowance, job.progress)
+            outcome = self._publish(cube, regions, columns, job)
         except FileNotFoundError:
             if not runs.has_run(self.engine, self.run_id):
                 if allowance.scheduler and "cube" not in entries(kept):
@@ -208,7 +206,7 @@ class Run:
                 raise
             outcome = Outcome(Path(self.stamp.path), "skipped", self.run_id, notes=(ALREADY_SEARCHED,))  # by another
         folder.discard(kept)
-        resumed = f"An earlier search had finished {done} of the {len(regions_of(cube, self.recipe))} regions."
+        resumed = f"An earlier search had finished {done} of the {len(regions)} regions."
         return replace(outcome, notes=(*outcome.notes, resumed)) if done else outcome
 
     def _columns_from_data(self, cube: Cube, voxels: Voxels, job: Job) -> Row:
@@ -219,10 +217,10 @@ class Run:
             raise UserError(f"{self.stamp.path} changed while it was read. Run it again.")
         return {"cube_checksum": checksum, "notes": cube.assumptions} | coverage_columns(cube, voxels)
 
-    def _publish(self, cube: Cube, results: Sequence[RegionResults], columns: Row, job: Job) -> Outcome:
+    def _publish(self, cube: Cube, regions: Sequence[Region], columns: Row, job: Job) -> Outcome:
         run_id, recipe, curve = self.run_id, self.recipe, distances.curve_in_force(self.engine.folder)
-        candidates, notes = 0, _notes(cube, columns["notes"], results)
-        for table, rows in joined_tables(results, run_id, curve, recipe.is_extragalactic, job.progress):
+        candidates, notes = 0, _notes(cube, columns["notes"], regions)
+        for table, rows in joined_tables(regions, run_id, curve, job.progress):
             if rows:
                 job.write(table, {"run_id": run_id, **rows.columns})
             candidates += len(rows) if table == "candidates" else 0
@@ -256,14 +254,13 @@ class Run:
             next(draft.iterdir()).rename(draft / "voxels.f32")
             (draft / "cube.json").write_text(json.dumps(saved))
 
-    def _search(self, results: RegionResults, allowance: Allowance) -> None:
-        if results.folder.exists():  # by another command, or by a worker that died before it could say so
+    def _search(self, region: Region, allowance: Allowance) -> None:
+        if region.folder.exists():  # by another command, or by a worker that died before it could say so
             return
-        with self._step(results.name, results.folder) as (job, draft):
-            sizes = self.recipe.memory_bytes(results.region.grid_in(results.grid))
-            work = Workspace(*allowance.plan(job.status.label, *sizes, job.scratch), job.progress)
-            voxels = DiskArray(self._kept / "cube" / "voxels.f32", results.grid.shape)
-            replace(results, folder=draft).search(self.recipe, voxels, work)
+        with self._step(region.name, region.folder) as (job, draft):
+            work = Workspace(*allowance.plan(job.status.label, *region.memory_bytes(), job.scratch), job.progress)
+            voxels = DiskArray(self._kept / "cube" / "voxels.f32", region.grid.shape)
+            replace(region, folder=draft).search(voxels, work)
 
     @contextmanager
     def _step(self, name: str, target: Path) -> Iterator[tuple[Job, Path]]:
@@ -277,9 +274,9 @@ class Run:
             publish_step(folder, draft, target)
 
 
-def _notes(cube: Cube, assumptions: Sequence[str], results: Sequence[RegionResults]) -> list[str]:
+def _notes(cube: Cube, assumptions: Sequence[str], regions: Sequence[Region]) -> list[str]:
     """What was assumed, the galaxies in the cube, and why it can hold no shell if no region can."""
-    reasons = [result.counts()["note"] for result in results]
+    reasons = [region.counts()["note"] for region in regions]
     return [*assumptions, *galaxy_notes(cube.coverage.grid), *(reasons[:1] if all(reasons) else [])]
 
 

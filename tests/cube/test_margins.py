@@ -52,6 +52,15 @@ def test_limits_and_margins_run_across_the_seam(tmp_path, repeated, form):
     assert_array_equal(open_cube(path).with_margin(7, 0).read(), once[:, :, np.arange(-7, 187 + repeated) % 180])
 
 
+@pytest.mark.parametrize(("limits", "place"), [((170, 190), 186), ((100, 130), 110), (None, 178)])
+def test_a_map_that_is_turned_to_a_place_keeps_its_limits_and_holds_that_place(tmp_path, limits, place):
+    data = sky((16, 10, 180))
+    cube = open_cube(write(tmp_path / "a.fits", data, **ROUND), ReadOptions(l_deg=limits)).turned_to(place, 0)
+    x = round(float(cube.grid.to_pixel(place, 0)[0]))
+    assert cube.grid.holds(place, 0) and (limits or 80 < x < 100)
+    assert_array_equal(cube.read()[:, :, x], data[:, :, (180 - place) // 2])
+
+
 def test_bins_that_do_not_fit_the_circle_go_on_round_it(tmp_path):
     l_deg = 180 - 0.5 * np.arange(720)
     data = np.broadcast_to(50 + 10 * np.sin(np.radians(3 * l_deg)), (16, 14, 720)).astype(np.float32)

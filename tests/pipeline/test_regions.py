@@ -10,7 +10,7 @@ from hishells_tui import Catalog, find_shells, open_catalog, open_cube
 from hishells_tui.cube.grid import Grid
 from hishells_tui.pipeline import recipe
 from hishells_tui.pipeline.recipe import Recipe
-from hishells_tui.pipeline.regions import RegionResults, regions_of, representatives, task_bytes
+from hishells_tui.pipeline.regions import Region, regions_of, representatives, task_bytes
 from hishells_tui.pipeline.workers import MIB
 from hishells_tui.shell import ShellTable
 from tests.cube import skies
@@ -125,15 +125,15 @@ def test_the_2003_method_gives_the_same_in_regions_as_on_the_whole_map(strip, tm
 
 
 def test_a_search_that_was_stopped_repeats_no_finished_region(hishells, strip, searched, monkeypatch):
-    search, begun = RegionResults.search, []
+    search, begun = Region.search, []
 
     def stop_in_the_third(self, *arguments):
-        begun.append(self.region.core[1].start)
+        begun.append(self.core[1].start)
         if len(begun) == 3:
             raise KeyboardInterrupt
         search(self, *arguments)
 
-    monkeypatch.setattr(RegionResults, "search", stop_in_the_third)
+    monkeypatch.setattr(Region, "search", stop_in_the_third)
     assert "The same command goes on" in hishells(f"run {strip} --jobs 1", status=1).output
     assert not open_catalog().rows("FROM runs")
     assert "unfinished search of" in hishells("check").output
@@ -154,7 +154,7 @@ def test_a_step_that_was_cut_off_is_done_again_and_those_of_a_changed_cube_are_d
             raise KeyboardInterrupt
         self.folder.joinpath("counts.json").write_text("{}")
 
-    monkeypatch.setattr(RegionResults, "search", stop_in_the_third)
+    monkeypatch.setattr(Region, "search", stop_in_the_third)
     hishells(f"run {cube} --jobs 1", status=1)
     [kept] = open_catalog().path.glob("unfinished/*")
     whole_bytes = (kept / "cube/voxels.f32").stat().st_size
@@ -174,6 +174,6 @@ def test_the_memory_that_a_search_asks_for_does_not_grow_with_the_map(tmp_path):
     def asked(side):
         steps = {"CDELT1": -0.002, "CDELT2": 0.002, "BMAJ": 0.002, "BMIN": 0.002}
         cube = open_cube(hollow(tmp_path / f"{side}.fits", (200, side, side), **steps))
-        return task_bytes(cube, Recipe.of())
+        return task_bytes(regions_of(cube, Recipe.of()))
 
     assert asked(1536) == asked(3072) < 1300 * MIB
