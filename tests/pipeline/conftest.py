@@ -1,8 +1,14 @@
 import pytest
 from click.testing import CliRunner
 
+from hishells_tui.catalog.storage import upkeep
 from hishells_tui.cli import hishells as command
 from tests.detect import fields
+
+
+@pytest.fixture(autouse=True)
+def without_duckdb_file(monkeypatch):
+    monkeypatch.setattr(upkeep, "refresh", lambda folder: None)  # slow, and only one test reads that file
 
 
 @pytest.fixture
@@ -22,3 +28,9 @@ def hishells(tmp_path, monkeypatch):
 @pytest.fixture
 def cube(tmp_path):
     return fields.write(tmp_path / "cube.fits", fields.field())
+
+
+@pytest.fixture
+def small_cube(tmp_path):
+    """It has one shell, and is searched in a quarter of the time."""
+    return fields.write(tmp_path / "cube.fits", fields.field(shells=[(20, 24, 24, 8, 6)], shape=(40, 48, 48)))

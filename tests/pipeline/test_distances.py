@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from astropy.io import fits
 
 from hishells_tui import find_shells, open_catalog
 from hishells_tui.catalog.query.shells import PLACE
@@ -15,23 +16,23 @@ def rules():
     return {shell["distance_rule"] for shell in open_catalog().page()}
 
 
-def test_a_run_with_a_curve_sets_the_catalogs_rule_without_a_new_search(hishells, cube, tmp_path):
+def test_a_run_with_a_curve_sets_the_catalogs_rule_without_a_new_search(hishells, small_cube, tmp_path):
     hishells("run cube.fits")
     assert rules() == {"reid2019"}
     said = hishells("run cube.fits --set rotation_curve=flat")
     assert "curve is now flat" in said.stderr and "skipped" in said.stdout
     assert rules() == {"flat"}
-    fields.write(tmp_path / "other.fits", sky := fields.field(1), fields.grid_of(sky, 125))
+    fields.write(tmp_path / "other.fits", sky := fits.getdata(small_cube), fields.grid_of(sky, 125))
     hishells("run other.fits")
     assert rules() == {"flat"}
     assert "R0 = 8.5 kpc" in hishells("distances --curve paper").stdout
     assert rules() == {"paper"}
-    alone = find_shells(cube, rotation_curve="paper")[0]
+    alone = find_shells(small_cube, rotation_curve="paper")[0]
     assert alone["kinematic_kpc"] == pytest.approx(open_catalog().find(alone)["distance_kpc"])
 
 
-def test_a_run_names_the_galaxy_in_its_cube_and_takes_the_distance_that_it_suggests(hishells, tmp_path):
-    sky = fields.field()
+def test_a_run_names_the_galaxy_in_its_cube_and_takes_the_distance_that_it_suggests(hishells, small_cube, tmp_path):
+    sky = fits.getdata(small_cube)
     fields.write(tmp_path / "galaxy.fits", sky, Grid.galactic(sky.shape, 121.2, -21.6, -60, beam_arcmin=1.2))
     assert "--distance 783,25" in hishells("run galaxy.fits").stderr
     [count] = json.loads(hishells("distances --format json").stdout)
@@ -47,7 +48,7 @@ def test_a_run_names_the_galaxy_in_its_cube_and_takes_the_distance_that_it_sugge
     assert json.loads(hishells("distances --format json").stdout) == [count]
 
 
-def test_a_run_at_another_galaxys_distance_names_its_shells_in_ra_and_dec(hishells, cube):
+def test_a_run_at_another_galaxys_distance_names_its_shells_in_ra_and_dec(hishells, small_cube):
     hishells("run cube.fits --distance 3600")
     found = open_catalog().page()[0] | {"radius_arcmin": 30.0}
     added = open_catalog().reviewer("reviewer-a").add_shell({name: found[name] for name in PLACE})

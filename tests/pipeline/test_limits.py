@@ -31,20 +31,17 @@ def rows(query):
 
 
 @pytest.mark.parametrize("method", ["multiscale", "daigle2003"])
-@pytest.mark.parametrize(("name", "cut"), [("l_deg", 134.7), ("v_kms", -44)])  # through the largest shell
-def test_two_parts_give_the_shells_of_the_whole_once_each(cube, method, name, cut):
-    first, second = (find_shells(cube, method=method, **{name: ends}) for ends in ((None, cut), (cut, None)))
+def test_two_parts_give_the_shells_of_the_whole_once_each(cube, method):
     whole = find_shells(cube, method=method)
-    assert len(first) and len(second)
-    assert confident([*first, *second]) == confident(whole) != []
+    for name, cut in (("l_deg", 134.7), ("v_kms", -44)):  # through the largest shell
+        first, second = (find_shells(cube, method=method, **{name: ends}) for ends in ((None, cut), (cut, None)))
+        assert len(first) and len(second)
+        assert confident([*first, *second]) == confident(whole) != []
 
 
-def test_a_cube_that_was_opened_with_limits_is_searched_with_its_margin(cube):
-    assert (
-        confident(find_shells(open_cube(cube, v_kms=(-45, -37))))
-        == confident(find_shells(cube, v_kms=(-45, -37)))
-        != []
-    )
+def test_a_cube_that_was_opened_with_limits_is_searched_with_its_margin(small_cube):
+    opened = open_cube(small_cube, v_kms=(-58, -50))
+    assert confident(find_shells(opened)) == confident(find_shells(small_cube, v_kms=(-58, -50))) != []
 
 
 def test_a_part_of_a_long_map_gives_nearly_the_values_of_the_whole():
@@ -118,7 +115,7 @@ def test_injections_unmatched_objects_and_the_volume_follow_the_limits_on_a_turn
     assert volumes[2] > 0
 
 
-def test_a_run_that_searched_no_margin_is_not_assessed_as_if_it_had(hishells, cube):
+def test_a_run_that_searched_no_margin_is_not_assessed_as_if_it_had(hishells, small_cube):
     hishells("run cube.fits --method daigle2003 --v -56:-10")
     [run] = rows("FROM runs")
     assert Recipe.of_run(run).reading == ReadOptions(v_kms=(-56, -10))
@@ -180,8 +177,8 @@ def test_wild_voxels_and_a_block_of_zeros_change_no_shell_and_are_reported(hishe
 
 def test_bad_channels_that_are_blanked_reach_no_result(hishells, tmp_path):
     for name, kelvin in (("a", 0), ("b", 300)):
-        sky = fields.field()
-        sky[[0, 1, 54], 40:60, 40:60] += kelvin  # at -107 to -105 and -18 km/s
+        sky = fields.field(shells=[(32, 24, 24, 8, 6)], shape=(64, 48, 48))
+        sky[[0, 1, 54], 14:34, 14:34] += kelvin  # at -107 to -105 and -18 km/s
         fields.write(tmp_path / f"{name}.fits", sky)
     hishells("run a.fits b.fits --jobs 1 --blank-v :-104 --blank-v -19:-17")
     first, second = (confident(rows(f"FROM candidates WHERE run_id = '{run['run_id']}'")) for run in rows("FROM runs"))

@@ -5,8 +5,18 @@ import pytest
 from scipy import stats
 from scipy.spatial import KDTree
 
-from hishells_tui.pipeline.probe_statistics import Site, Sky, Target, Trial, _fitted_limits, best_fit, evidence, p_value
-from hishells_tui.shell import ShellTable
+from hishells_tui.pipeline.probe_statistics import (
+    Site,
+    Sky,
+    Target,
+    Trial,
+    _fitted_limits,
+    answers,
+    best_fit,
+    evidence,
+    p_value,
+)
+from hishells_tui.shell import Shell, ShellTable
 from hishells_tui.simulate.shells import TrueShell
 from tests.detect import fields
 from tests.pipeline.probed import GRID
@@ -85,6 +95,18 @@ def test_p_values_are_uniform_among_fits_that_lie_at_random(count):
             controls = np.c_[place, sky.controls(*place, KDTree(places))]
             strengths = evidence(TARGET, fits, *controls)
             found.append(p_value(rng, strengths[0], strengths[1:]))
+    assert stats.kstest(found, "uniform").pvalue > 0.01
+
+
+def test_a_guess_at_a_random_place_ranks_uniformly_among_its_controls():
+    rng, sky, found = np.random.default_rng(0), Sky.of(fields.gas((8, 112, 112))), []
+    guess = ShellTable.of([Shell(30, 0, 0, np.nan, np.nan)])
+    for _ in range(100):
+        y, x = rng.uniform(-20, 132, (2, 300))  # so many that every place reaches one
+        fits = fits_at(y=y, x=x, radius_px=rng.uniform(12, 20, 300), score=rng.uniform(0.02, 0.9, 300), channel=30)
+        place = rng.uniform(48, 64, 2)
+        strengths = answers(guess, (), fits, *np.c_[place, sky.controls(*place)])[1]
+        found.append(np.mean(strengths >= strengths[0]))
     assert stats.kstest(found, "uniform").pvalue > 0.01
 
 

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -112,7 +113,7 @@ def test_a_wrong_choice_of_objects_is_named(hishells, catalog, flags, message):
 
 def test_a_cube_that_has_gone_is_named_and_nothing_of_it_is_published(cube, tmp_path):
     catalog = Catalog(tmp_path / "catalog")
-    catalog.run(cube, jobs=1)
+    catalog.run(cube, "daigle2003", jobs=1)
     add_stars(catalog)
     cube.unlink()
     with pytest.raises(UserError, match="no longer there"):
@@ -230,6 +231,11 @@ def split_catalog(tmp_path_factory):
     return catalog
 
 
+@pytest.fixture(scope="module")
+def split_probes(split_catalog):
+    return {row["object"]: row for row in split_catalog.rows("FROM probes")}
+
+
 @pytest.fixture
 def split(split_catalog, hishells, tmp_path):
     """Its probes by name, as they are at each call."""
@@ -238,15 +244,15 @@ def split(split_catalog, hishells, tmp_path):
     return lambda: {row["object"]: row for row in catalog.rows("FROM probes")}
 
 
-def test_all_the_searched_velocities_at_a_place_count_in_one_p_value(split):
-    star = split()["one"]
+def test_all_the_searched_velocities_at_a_place_count_in_one_p_value(split_probes):
+    star = split_probes["one"]
     assert star["result"] == "detected" and star["contrast_limit"] is None
     assert star["v_lsr_kms"] == pytest.approx(SPLIT_GRID.velocity(SPLIT_SHELL[0]), abs=3)
     assert [star["searched_min_kms"], star["searched_max_kms"]] == pytest.approx(SPLIT_GRID.velocity([0, 111]), abs=1)
 
 
-def test_what_is_out_of_reach_says_so_and_has_no_p_value_or_limit(hishells, split):
-    probes = split()
+def test_what_is_out_of_reach_says_so_and_has_no_p_value_or_limit(hishells, split, split_probes):
+    probes = split_probes
     statuses = {
         "unsearched": "velocity outside",
         "blanked": "velocity outside",
@@ -262,8 +268,8 @@ def test_what_is_out_of_reach_says_so_and_has_no_p_value_or_limit(hishells, spli
     assert "cover -149 to 35 km/s" in words(hishells("show unsearched").stdout)
 
 
-def test_a_listed_velocity_rules_a_shell_out_and_that_shell_is_named_apart(hishells, split):
-    remnant = split()["ruled out"]
+def test_a_listed_velocity_rules_a_shell_out_and_that_shell_is_named_apart(hishells, split, split_probes):
+    remnant = split_probes["ruled out"]
     assert not remnant["has_shell"] and abs((remnant["v_lsr_kms"] or -25) + 25) < 20 + (remnant["v_exp_kms"] or 0)
     assert open_catalog().find(remnant["other_shell"])["v_lsr_kms"] == pytest.approx(-116, abs=3)
     assert f"ruled out lies in {remnant['other_shell']}" in hishells("probe --list remnants").stderr
@@ -271,14 +277,14 @@ def test_a_listed_velocity_rules_a_shell_out_and_that_shell_is_named_apart(hishe
     assert remnant["limit_min_radius_arcmin"] < 1.15 * 12 < remnant["limit_max_radius_arcmin"]
 
 
-def test_a_distance_never_vetoes_but_its_disagreement_is_flagged_with_both_distances(hishells, split, tmp_path):
-    star, other = map(split().get, ("close", "one"))
+def test_a_distance_never_vetoes_but_its_disagreement_is_flagged_with_both_distances(hishells, split, split_probes):
+    star, other = map(split_probes.get, ("close", "one"))
     assert star["result"] == "detected" and star["distance_disagrees"] and not other["distance_disagrees"]
     assert (star["distance_kpc"], star["distance_source"]) == (0.3, "match") and star["distance_near_kpc"] > 5
     assert "listed at 0.3 kpc, but the kinematic distance" in hishells("probe --list stars").stderr
     assert "its kinematic distance is" in words(hishells("show close").stdout)
     hishells("export --probes stars.tex --list stars")
-    assert "kinematic distance disagrees" in words((tmp_path / "stars.tex").read_text())
+    assert "kinematic distance disagrees" in words(Path("stars.tex").read_text())
 
 
 @pytest.mark.parametrize("order", [("one shell", "two false"), ("two false", "one shell")])
@@ -298,10 +304,11 @@ def test_a_verdict_on_one_object_leaves_that_on_another_in_the_same_shell(hishel
 
 
 def test_a_shell_whose_object_is_rejected_passes_to_another_that_was_accepted(hishells, split):
-    for said in ("one shell", "close likely", "one false"):
-        hishells(f"review {said}")
+    catalog = open_catalog()
+    for name, verdict in (("one", "shell"), ("close", "likely"), ("one", "false")):
+        catalog.reviewer().judge_probe(name, verdict)
     assert [row["result"] for row in map(split().get, ("one", "close"))] == ["rejected", "accepted"]
-    [shell] = open_catalog().page("verdict=shell")
+    [shell] = catalog.page("verdict=shell")
     assert (shell["accepted_object"], shell["distance_kpc"]) == ("close", 0.3)
 
 

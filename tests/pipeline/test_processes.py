@@ -152,7 +152,7 @@ def test_a_scheduler_with_tls_admits_only_those_who_have_its_key(tmp_path, monke
         assert f"Write the address as {address}" in connect(address.replace("tls", "tcp"), settings)
 
 
-def test_a_scheduler_with_no_workers_is_reported(hishells, cube, scheduler, monkeypatch):
+def test_a_scheduler_with_no_workers_is_reported(hishells, small_cube, scheduler, monkeypatch):
     monkeypatch.setattr(pools, "FIRST_WORKER_S", 0.1)
     assert "has no workers" in hishells(f"run cube.fits --scheduler {scheduler.scheduler_address}", status=1).output
 

@@ -19,6 +19,7 @@ def count(view):
     return open_catalog().rows(f"SELECT count(*) AS n FROM {view}")[0]["n"]
 
 
+@pytest.mark.parametrize("without_duckdb_file", [None])
 @pytest.mark.parametrize("method", ["multiscale", "daigle2003"])
 @pytest.mark.usefixtures("duckdb_file")
 def test_a_run_fills_every_view_of_a_catalog_that_plain_duckdb_opens(hishells, cube, method):
@@ -52,7 +53,7 @@ def test_an_elliptical_shell_has_its_shape_and_missing_brightness(hishells, tmp_
     assert not shell["v_exp_is_limit"]
 
 
-def test_a_finished_run_is_skipped_and_a_changed_setting_is_not(hishells, cube):
+def test_a_finished_run_is_skipped_and_a_changed_setting_is_not(hishells, small_cube):
     lines = ("run cube.fits", "run ./cube.fits", "run cube.fits --set min_score=0.5")
     assert [json.loads(hishells(f"{line} --format json").stdout)[0]["status"] for line in lines] == [
         "done",
@@ -60,20 +61,20 @@ def test_a_finished_run_is_skipped_and_a_changed_setting_is_not(hishells, cube):
         "done",
     ]
     assert count("runs") == 2
-    assert open_catalog().count("score=0.5")[0] == len(fields.SHELLS)
+    assert open_catalog().count("score=0.5")[0] == 1
 
 
 def test_a_shell_in_two_overlapping_cubes_is_one_row(hishells, tmp_path):
-    sky = fields.field(shells=[(32, 48, 72, 10, 6)], shape=(64, 96, 144))
-    for name, columns in (("a", slice(0, 96)), ("b", slice(48, 144))):
+    sky = fields.field(shells=[(20, 28, 48, 10, 6)], shape=(40, 56, 96))
+    for name, columns in (("a", slice(0, 72)), ("b", slice(24, 96))):
         fields.write(
             tmp_path / f"{name}.fits", sky[:, :, columns], fields.grid_of(sky).part(slice(None), slice(None), columns)
         )
-    hishells("run a.fits b.fits --jobs 2")
+    hishells("run a.fits b.fits --jobs 1")
     assert (count("candidates WHERE score > 0.5"), count("shells WHERE score > 0.5")) == (2, 1)
 
 
-def test_a_bad_cube_stops_no_other_and_is_named(hishells, cube, tmp_path):
+def test_a_bad_cube_stops_no_other_and_is_named(hishells, small_cube, tmp_path):
     (tmp_path / "empty.fits").touch()
     said = hishells("run empty.fits cube.fits gone.fits", status=1).stderr
     assert "2 of 3 cubes failed" in said
@@ -94,7 +95,7 @@ def test_limits_in_velocity_leave_the_other_shells_out(hishells, cube):
 
 
 @pytest.mark.parametrize("interruption", [KeyboardInterrupt, MemoryError])
-def test_an_interrupted_run_leaves_no_row(hishells, cube, monkeypatch, interruption):
+def test_an_interrupted_run_leaves_no_row(hishells, small_cube, monkeypatch, interruption):
     def interrupt(*arguments):
         raise interruption
 
