@@ -9,14 +9,12 @@ import gc
 import hashlib
 import os
 import re
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from numbers import Integral
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hishells_tui.catalog import images, schema
@@ -84,13 +82,7 @@ class Engine:
     """Runs queries on the catalog as it is now. Threads may share one. DuckDB loads at the first query."""
 
     def __init__(self, folder: Folder, threads: int | None = None, blind_for: str | None = None) -> None:
-        self.folder, self.blind_for = folder, blind_for
-        self.root = str(folder.path)
-        if re.search(r"[*?[\\\udc80-\udcff]", self.root):  # DuckDB would read these as a pattern, or not at all
-            self._links = tempfile.TemporaryDirectory()
-            self.root = f"{self._links.name}/catalog"
-            Path(self.root).symlink_to(folder.path)
-        self.threads = threads
+        self.folder, self.threads, self.blind_for = folder, threads, blind_for
         self._snapshot: Snapshot | None = None
         self._running: dict[int, _Query] = {}
         self._lock = threading.Lock()
@@ -219,7 +211,7 @@ class Snapshot:
     def __init__(self, engine: Engine, contents: Contents, use_index: bool) -> None:
         self.contents, self._use_index = contents, use_index
         self.files: dict[str, int] = {}  # the Parquet files that it has named, with when each last changed
-        self._folder, self._root, self._blind_for = engine.folder, engine.root, engine.blind_for
+        self._folder, self._blind_for = engine.folder, engine.blind_for
         threads = engine.threads or min(DEFAULT_THREADS, os.cpu_count() or 1)
         self._idle = schema.connect(threads=threads)  # it only gives out cursors, so it is never busy
         self._db = self._idle.cursor()  # makes the views, with the lock held
@@ -294,11 +286,11 @@ class Snapshot:
 
     def _named(self, file: str) -> str:
         self.files[file] = self._identity(file)
-        return f"{self._root}/{file}"
+        return self._folder.for_duckdb(file)
 
     def _identity(self, file: str) -> int:
         try:
-            return os.stat(f"{self._root}/{file}").st_ctime_ns  # noqa: PTH116 (quicker)
+            return os.stat(f"{self._folder.path}/{file}").st_ctime_ns  # noqa: PTH116 (quicker)
         except OSError:
             return 0
 
@@ -311,7 +303,7 @@ class Snapshot:
     def _save_index(self, name: str, index: str) -> None:
         earlier = [file for file in self._folder.parquet_files("index") if file.startswith(f"index/{name}-")]
         with self._folder.writing(index) as draft:
-            target = schema.literal(f"{self._root}/{draft.relative_to(self._folder.path)}")
+            target = schema.literal(self._folder.for_duckdb(f"jobs/{draft.name}"))
             self._db.execute(f"COPY {name} TO {target} (FORMAT parquet)")
         self.files.pop(index, None)
         self._folder.delete(file for file in earlier if file != index)

@@ -1,17 +1,22 @@
 """Read and keep cut-outs. They lie beside their run or probe, or in cutouts/ if that has gone or there was none.
 
 A removed run leaves all of its cut-outs, since a shell may have been judged on a copy that has yet to be merged.
+DuckDB reads them, and not Arrow, so that `show` and the app start sooner.
 """
 
 import shutil
 from collections.abc import Collection
+from functools import cache
 from typing import TYPE_CHECKING
 
-from hishells_tui.catalog.rows import Row
+from hishells_tui.catalog import schema
+from hishells_tui.catalog.rows import Row, fetch_rows
 from hishells_tui.catalog.storage.folder import Folder, entries, token
 from hishells_tui.errors import UserError
 
 if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
     from hishells_tui.measure.cutout import Cutout
 
 REMOVED = "-removed.parquet"  # after a run_id: what that run left in cutouts/, which also shows that it was removed
@@ -19,6 +24,8 @@ REMOVED = "-removed.parquet"  # after a run_id: what that run left in cutouts/, 
 
 def versions(folder: Folder, candidate_id: str) -> list["Cutout"]:
     """Read a candidate's own cut-out, and those of each geometry that a reviewer has given it."""
+    import duckdb
+
     from hishells_tui.measure.cutout import Cutout
 
     prefix, path = candidate_id.partition("-")[0], folder.path
@@ -30,7 +37,7 @@ def versions(folder: Folder, candidate_id: str) -> list["Cutout"]:
             files.append(f"cutouts/{name}")
     try:
         return [Cutout.unpack(row) for file in files for row in read(folder, file, [candidate_id])]
-    except (OSError, ValueError) as error:
+    except duckdb.Error as error:
         if not all((path / file).parent.exists() for file in files):  # its run was removed just now
             return versions(folder, candidate_id)
         raise UserError("\n".join(folder.damaged(files).values()) or str(error)) from error
@@ -38,9 +45,15 @@ def versions(folder: Folder, candidate_id: str) -> list["Cutout"]:
 
 def read(folder: Folder, file: str, candidate_ids: Collection[str]) -> list[Row]:
     """Read the rows of a file of cut-outs, for these candidates alone."""
-    from hishells_tui.catalog.storage.parquet import read_rows
+    source = f"read_parquet({schema.literal(folder.for_duckdb(file))}, hive_partitioning = false)"
+    with _database().cursor() as cursor:
+        cursor.execute(f"FROM {source} WHERE candidate_id IN (SELECT unnest(?::VARCHAR[]))", [list(candidate_ids)])
+        return fetch_rows(cursor)
 
-    return read_rows(folder.path / file, "candidate_id", candidate_ids)
+
+@cache
+def _database() -> "DuckDBPyConnection":
+    return schema.connect(threads=1).execute("SET GLOBAL parquet_metadata_cache = true")
 
 
 def keep(folder: Folder, prefix: str, rows: list[Row]) -> None:

@@ -3,12 +3,15 @@
 import errno
 import json
 import os
+import re
 import shutil
 import stat
+import tempfile
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -88,6 +91,14 @@ def name_in(file: str) -> str:
     return unquote(file.removesuffix(".parquet").partition("-")[2])
 
 
+@cache
+def _linked(path: Path) -> tempfile.TemporaryDirectory[str]:
+    """Return a folder with a link, `catalog`, to this path. It lasts as long as the process."""
+    links = tempfile.TemporaryDirectory()
+    Path(links.name, "catalog").symlink_to(path)
+    return links
+
+
 @dataclass(frozen=True)
 class Contents:
     """What a catalog held at one moment."""
@@ -126,6 +137,11 @@ class Folder:
                 f"{FORMAT}. Upgrade hishells."
             )
         return int(version)
+
+    def for_duckdb(self, file: str) -> str:
+        """Return the path by which DuckDB can open a file. It takes some characters for a pattern, and only UTF-8."""
+        is_special = re.search(r"[*?[\\\udc80-\udcff]", str(self.path))
+        return f"{_linked(self.path).name}/catalog/{file}" if is_special else f"{self.path}/{file}"
 
     def is_writable(self) -> bool:
         return os.access(self.path, os.W_OK, effective_ids=True)

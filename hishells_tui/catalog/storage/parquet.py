@@ -1,7 +1,6 @@
-"""Write columns of any array type as Parquet with the schema's types, read chosen rows, and verify a file."""
+"""Write columns of any array type as Parquet with the schema's types, and verify a file."""
 
-import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -106,13 +105,6 @@ class TableFile:
         pending, self._pending = self._pending, []
         if sum(map(len, pending)):
             self._writer.write_table(pa.concat_tables(pending), row_group_size=self._group_rows)
-
-
-def read_rows(path: Path, column: str, values: Collection[str]) -> list[Row]:
-    """Read the rows that have one of these values in a column. Row groups that cannot hold any are passed over."""
-    with pa.OSFile(os.fsencode(path)) as file:  # as bytes, since the path may not be UTF-8
-        chosen = [(column, "in", pa.array(values, pa.string()))]
-        return pq.read_table(file, filters=chosen, use_threads=False, page_checksum_verification=True).to_pylist()
 
 
 def verify(path: Path) -> None:
