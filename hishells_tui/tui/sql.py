@@ -6,18 +6,17 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import ClassVar
 
-from rich.text import Text
 from textual import events
 from textual.binding import Binding
-from textual.widgets import DataTable, TextArea
+from textual.widgets import TextArea
 
 from hishells_tui.api import Catalog
 from hishells_tui.api.catalog import Row, Rows, public_views
 from hishells_tui.errors import UserError
-from hishells_tui.render.canvas import FAINT, Canvas, Terminal, wrap_text
-from hishells_tui.render.text import cell, printable
+from hishells_tui.render.canvas import FAINT, FIT, Canvas, Terminal, wrap_text
+from hishells_tui.render.text import printable, table_lines
 from hishells_tui.tui.browser import open_review
-from hishells_tui.tui.widgets import Drawing, Frame, ScrollingText
+from hishells_tui.tui.widgets import Drawing, Frame, Listing, ScrollingText
 
 PAGE = 100
 BLOCK = 5000  # rows fetched at once, so that paging seldom runs the query again
@@ -40,20 +39,32 @@ class Editor(TextArea):
         event.text = "\n".join(map(printable, event.text.expandtabs(4).splitlines()))
 
 
-class Results(DataTable[Text]):
+class Results(Listing):
+    """A page of rows, as the lines of a table that may be wider than the screen."""
+
     BINDINGS: ClassVar = [
         Binding("enter", "screen.jump", "review it", tooltip="Review this row's shell"),
-        Binding("j", "cursor_down", tooltip="Next row"),
-        Binding("k", "cursor_up", tooltip="Previous row"),
-        Binding("h", "page_left", tooltip="Columns to the left"),
-        Binding("l", "page_right", tooltip="Columns to the right"),
+        Binding("j,down", "screen.move(1)", tooltip="Next row"),
+        Binding("k,up", "screen.move(-1)", tooltip="Previous row"),
+        Binding("n,pagedown", f"screen.move({PAGE})", "next page", tooltip="Next page of rows"),
+        Binding("p,pageup", f"screen.move({-PAGE})", "previous", tooltip="Previous page of rows"),
+        Binding("l,right", "slide(1)", "columns", key_display="← →", tooltip="More columns; also h l"),
+        Binding("h,left", "slide(-1)"),
     ]
 
-    async def action_cursor_down(self) -> None:  # type: ignore[override]
-        if self.cursor_row < self.row_count - 1:
-            super().action_cursor_down()
-        else:
-            await self.run_action("screen.turn(1)")
+    def __init__(self) -> None:
+        super().__init__(self._draw_rows, "rows", focusable=True)
+        self.heading, self.rule, self.lines, self.left = "", "", [""], 0
+
+    def action_slide(self, halves: int) -> None:
+        self.left = max(0, min(self.left + halves * (self.size.width // 2), len(self.rule) - self.size.width))
+        self.redraw()
+
+    def _draw_rows(self, canvas: Canvas) -> None:
+        in_view = slice(self.left, self.left + canvas.width)
+        canvas.write(0, 0, self.heading[in_view], FIT)
+        for y, n in self.rows_in_view(len(self.lines)):
+            canvas.write_row(y, self.lines[n][in_view], "", self.has_focus and n == self.index)
 
 
 async def fetch(catalog: Catalog, query: str, offset: int) -> Rows:
@@ -78,8 +89,6 @@ async def fetch(catalog: Catalog, query: str, offset: int) -> Rows:
 class SqlScreen(Frame):
     BINDINGS: ClassVar = [
         Binding("escape", "cancel", "cancel, leave", tooltip="Cancel the query, or move on"),
-        Binding("n", "turn(1)", "next page", tooltip="Next page of rows"),
-        Binding("p", "turn(-1)", "previous", tooltip="Previous page of rows"),
         Binding("e,i", "edit", "edit", tooltip="Edit the query"),
         Binding("tab,shift+tab", "app.focus_next", tooltip="Between query and rows"),
         Binding("v", "views", "views", tooltip="List the views"),
@@ -87,12 +96,13 @@ class SqlScreen(Frame):
 
     def __init__(self) -> None:
         self._editor = Editor(placeholder=EXAMPLE, compact=True, highlight_cursor_line=False, id="query")
-        self._table, self._views = Results(cursor_type="row", id="rows"), ScrollingText(self._write_views, "views")
+        self._table, self._views = Results(), ScrollingText(self._write_views, "views")
         status = Drawing(lambda canvas: canvas.write_right(canvas.width, 0, self._status, FAINT), "title")
         super().__init__(self._editor, status, self._table, self._views)
         self._editor.cursor_blink = self._table.display = False
         self._history: list[str] = []
-        self._query, self._block, self._first = "", Rows(()), 0  # of the page that is shown
+        self._query, self._row = "", 0  # the cursor's, among all of the query's
+        self._block = Rows(())  # the rows around that one
         self._status = self._error = ""
 
     def action_run(self) -> None:
@@ -100,6 +110,7 @@ class SqlScreen(Frame):
             raise UserError("SQL can rank the shells by their scores. Start the app again without --blind.")
         if query := self._editor.text.strip():
             self._history = [*(earlier for earlier in self._history if earlier != query), query]
+            self._table.left = 0
             self._start(query, 0)
 
     def action_recall(self) -> None:
@@ -122,44 +133,42 @@ class SqlScreen(Frame):
         self._error = ""
         self._show(self._views)
 
-    def action_turn(self, pages: int) -> None:
-        first = self._first + pages * PAGE
-        if first >= 0 and self._first % BLOCK + pages * PAGE < len(self._block):
-            if first // BLOCK == self._first // BLOCK:
-                self._show_page(first)
-            else:
-                self._start(self._query, first)
+    def action_move(self, rows: int) -> None:
+        row = max(0, min(self._row + rows, self._row // BLOCK * BLOCK + len(self._block) - 1))
+        if row // BLOCK != self._row // BLOCK:
+            self._start(self._query, row)
+        elif row // PAGE != self._row // PAGE:
+            self._show_page(row)
+        else:
+            self._row, self._table.index = row, row % PAGE
+            self._table.redraw()
 
     async def action_jump(self) -> None:
-        page = self._page()
-        shell = await asyncio.to_thread(self.app.catalog.find, page[self._table.cursor_row] if page else {})
+        shell = await asyncio.to_thread(self.app.catalog.find, self._block[self._row % BLOCK] if self._block else {})
         await (await open_review(self.app)).jump(shell["candidate_id"])
 
-    def _start(self, query: str, first: int) -> None:
+    def _start(self, query: str, row: int) -> None:
         self._report(RUNNING)
-        self.run_worker(self._run_query(query, first), group="query", exclusive=True)
+        self.run_worker(self._run_query(query, row), group="query", exclusive=True)
 
-    async def _run_query(self, query: str, first: int) -> None:
+    async def _run_query(self, query: str, row: int) -> None:
         start = time.perf_counter()
         try:
-            self._query, self._block = query, await fetch(self.app.catalog, query, first // BLOCK * BLOCK)
+            self._query, self._block = query, await fetch(self.app.catalog, query, row // BLOCK * BLOCK)
         except (UserError, OSError) as error:
             self._error = str(error)
             self._show(self._views)
             self._report("failed")
             self.action_edit()
         else:
-            self._show_page(first, f", {time.perf_counter() - start:.2f} s")
+            self._show_page(row, f", {time.perf_counter() - start:.2f} s")
 
-    def _page(self) -> list[Row]:
-        return self._block[self._first % BLOCK :][:PAGE]
-
-    def _show_page(self, first: int, duration: str = "") -> None:
-        self._first = first
-        page = self._page()
-        self._table.clear(columns=True)
-        self._table.add_columns(*(Text(printable(column)) for column in self._block.columns))
-        self._table.add_rows([_text(column, value) for column, value in row.items()] for row in page)
+    def _show_page(self, row: int, duration: str = "") -> None:
+        row = min(row, row // BLOCK * BLOCK + max(0, len(self._block) - 1))  # the query may now give fewer
+        first = row // PAGE * PAGE
+        page = list(map(_shortened, self._block[first % BLOCK :][:PAGE]))
+        self._table.heading, self._table.rule, *self._table.lines = table_lines(self._block.columns, page)
+        self._row, self._table.index = row, row % PAGE
         total = "over " * (len(self._block) > BLOCK) + f"{first // BLOCK * BLOCK + min(len(self._block), BLOCK):,}"
         self._show(self._table)
         self._report((f"rows {first + 1:,} to {first + len(page):,} of {total}" if page else "no rows") + duration)
@@ -182,7 +191,6 @@ class SqlScreen(Frame):
         return wrap_text("Views; DESCRIBE shells lists the columns of one", lines, width, terminal)
 
 
-def _text(column: str, value: object) -> Text:
-    text = cell(column, value[: WIDEST_CELL + 1] if isinstance(value, str) else value)
-    short = text if len(text) <= WIDEST_CELL else f"{text[: WIDEST_CELL - 1]}…"
-    return Text(short, justify="left" if isinstance(value, str) else "right")
+def _shortened(row: Row) -> Row:
+    texts = {column: str(value) for column, value in row.items() if isinstance(value, str | list | dict)}
+    return row | {column: f"{text[: WIDEST_CELL - 1]}…" for column, text in texts.items() if len(text) > WIDEST_CELL}

@@ -192,11 +192,12 @@ async def test_runs_come_and_go_without_moving_the_shell_in_view(catalog, names)
         await app.sees("of 4,")
 
 
-@pytest.mark.parametrize("key", "1234")
-async def test_an_empty_catalog_says_what_to_do_and_is_not_created(tmp_path, key):
+async def test_an_empty_catalog_says_what_to_do_and_is_not_created(tmp_path):
     async with sitting(Catalog(tmp_path / "none")) as app:
-        await app.press(*"sjkzG]", "tab", "enter", key)
-        await app.sees({"1": "Press 2 for Runs", "2": "Press n", "3": "Press 2, then n", "4": "SELECT name"}[key])
+        await app.press(*"sjkzG]", "tab", "enter")
+        for key, advice in zip("1234", ("Press 2 for Runs", "Press n", "Press 2, then n", "SELECT name"), strict=True):
+            await app.press(key)
+            await app.sees(advice)
     assert not (tmp_path / "none").exists()
 
 

@@ -8,6 +8,7 @@ from hishells_tui.catalog.storage import jobs
 from hishells_tui.errors import UserError
 from hishells_tui.pipeline.simulated import write_simulation
 from hishells_tui.tui.runs import complete_path, cube_paths
+from tests.catalog.builders import run_id_of
 from tests.tui.driving import sitting
 
 
@@ -89,16 +90,14 @@ async def test_a_command_is_cancelled_as_by_ctrl_c(catalog, stand_in):
         await app.sees("cancelled")
 
 
-@pytest.mark.parametrize(
-    ("key", "arguments"),
-    [("a", "assess {run}"), ("t", "train --from-verdicts --out model-1.npz"), ("p", "population --l=130:140")],
-)
-async def test_assess_train_and_population_show_what_they_print(catalog, stand_in, key, arguments):
+async def test_assess_train_and_population_show_what_they_print(catalog, stand_in):
     stand_in("print('Given', *sys.argv[3:])")
+    assess, train = f"assess {run_id_of('field')[:8]}", "train --from-verdicts --out model-1.npz"
     async with sitting(catalog) as app:
         await app.answer("/", "l=130:140 sort=l")
-        await app.press("2", key, "enter")
-        await app.sees("Given " + arguments.format(run=catalog.page()[0]["run_id"][:8]))
+        for key, arguments in (("a", assess), ("t", train), ("p", "population --l=130:140")):
+            await app.press("2", key, "enter")
+            await app.sees(f"Given {arguments}")
 
 
 def test_paths_complete_and_expand_as_at_a_shell(tmp_path, monkeypatch):

@@ -50,6 +50,13 @@ async def test_rows_come_a_page_at_a_time_however_many_there_are(catalog, monkey
         assert "7200" in app.text and "7199" not in app.text
         await app.press("enter")
         assert "This row names no shell" in app.text
+        await app.press("k")
+        await app.sees("rows 101 to 200")
+        await app.press("e", "ctrl+u", *"SELECT repeat('a', 999), repeat('b', 999), 7 AS last", "enter")
+        await app.sees("a" * 59 + "… bbb")
+        assert "last" not in app.panel("rows")
+        await app.press("right", "l", "l")
+        assert [line[-4:] for line in app.panel("rows").splitlines()[:2]] == ["last", "   7"]
 
 
 async def test_a_slow_query_is_cancelled_and_one_that_writes_is_refused(catalog, tmp_path):
