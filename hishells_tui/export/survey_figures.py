@@ -49,6 +49,7 @@ COLOURS = ("black", "#d55e00", "#0072b2", "#00a060")
 VELOCITIES = ListedColormap(mpl.colormaps["turbo"](np.linspace(0.15, 0.9, 256)))  # its dark ends are lost on gas
 SEARCHED = ListedColormap([paper.BLANK_COLOUR])
 DASHES = np.array([3.3, 1.4])  # in points, of a shell that is not accepted
+MOST_AS_VECTORS = 2000  # each shell adds 1 kB to a PDF, so more are drawn as pixels
 MOST_ASPECT, MOST_STRIPS = 5, 4  # a survey that is longer for its height is drawn in strips
 PIXELS_PER_INCH = 120  # of the gas
 # A cylinder shears shells at high latitudes, so a field there that is small enough is drawn about its centre.
@@ -105,7 +106,8 @@ def survey_map(
             # As an effect on each path, the dark halo would take several times as long.
             for points, ink in ((1.6, {"colors": "black"}), (0.9, {"array": v_kms[chosen], **by_velocity})):
                 ls = "solid" if dashes is None else (0, dashes / points)
-                axes.add_collection(LineCollection(ellipses, lw=points, ls=ls, zorder=3, **ink), autolim=False)
+                drawn = LineCollection(ellipses, lw=points, ls=ls, **ink)
+                axes.add_collection(drawn, autolim=False).set(zorder=3, rasterized=len(shells) > MOST_AS_VECTORS)
 
     has_gas = np.isfinite(column).any()
     bars = {r"$N_\mathrm{HI}$ ($10^{20}$ cm$^{-2}$)": ScalarMappable(Normalize(*sky.limits), GAS)} if has_gas else {}

@@ -27,7 +27,7 @@ from hishells_tui.export.cubes import as_pictured, gas_of_each
 from hishells_tui.export.paper import STYLE, Contours, SkyMap, Slice, sky_figure
 from hishells_tui.export.shell_figure import Drawing, Panels, shell_figure
 from hishells_tui.measure.cutout import cut_out
-from tests.catalog.builders import add_objects, add_run, write_run
+from tests.catalog.builders import add_objects, add_run, random_candidates, write_run
 
 NAME = "GSH030.00+01.00+060"
 CENTRE = SkyCoord(30, 1, unit="deg", frame="galactic")
@@ -463,3 +463,9 @@ def test_a_map_of_blank_channels_says_why_it_has_no_gas(searched):
     runs, cautions = [run | {"blank_channels": str([*range(20)])} for run in searched.rows("FROM runs")], []
     survey_figures.survey_map(searched.engine, runs, ShellFilter.parse("v=35:45"), cautions.append, width=3.5)
     assert cautions == ["The map lacks the gas of one cube. cube.fits has no data between those velocities."]
+
+
+def test_a_map_of_thousands_of_shells_is_a_small_file(catalog, tmp_path):
+    add_run(catalog, "field", random_candidates(2500))
+    catalog.export(map=tmp_path / "map.pdf", width=3, progress=lambda text: None)
+    assert (tmp_path / "map.pdf").stat().st_size < 1.5e6  # as vectors, 2.3e6
