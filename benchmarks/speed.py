@@ -116,6 +116,7 @@ def queries(folder: Path) -> None:
     timed("--help", HISHELLS, "--help")
     commands = [("query",), ("show", best["candidate_id"]), ("sql", "SELECT avg(score) FROM shells"), ("xmatch",)]
     commands += [("export", folder / f"all.{ending}", "--overwrite") for ending in ("parquet", "csv", "fits", "vot")]
+    commands += [("export", "--map", folder / "map.pdf", "--overwrite")]
     commands += [("distances", "--renew"), ("query", "--sort", "distance")]  # the query then reads renewed distances
     for command in commands:
         label = " ".join(getattr(word, "suffix", word) for word in command[:2])

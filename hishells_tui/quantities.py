@@ -330,12 +330,6 @@ def remarks(row: Row, column: str, shown: Sequence[str] = ()) -> list[Remark]:
     return [remark for remark in REMARKS if row.get(remark.flag) == remark.state and carrier(remark) == column]
 
 
-def marked(row: Row, column: str, shown: Sequence[str]) -> Value | None:
-    """Take a value from a row for a table of the `shown` columns, with the marks of its remarks. None if it is NULL."""
-    value, marks = quantity(column).of(row), "".join(remark.mark for remark in remarks(row, column, shown))
-    return replace(value, marks=marks) if value and marks else value
-
-
 def assumptions(columns: Sequence[str], rows: Sequence[Row]) -> list[str]:
     """Say what these columns assume, given each set of ASSUMED_COLUMNS that their rows have."""
     sentences = []

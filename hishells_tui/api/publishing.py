@@ -113,12 +113,13 @@ class Publishing(BaseCatalog):
             If an argument is wrong, or a file exists; or if a shell has no gas left, once the others are written.
         """
         from hishells_tui.export import cubes, selection, tables
+        from hishells_tui.measure.cutout import Cutout
 
         outputs = table, cutouts, figures, map, completeness, scores
         table, cutouts, figures, map, completeness, scores = (_output(path) for path in outputs)
         refuse_unknown(drawing, DRAWING)
         where = parsed(where)
-        columns = " ".join(str(text) for text in as_list(() if columns is None else columns)).replace(",", " ").split()
+        columns = [] if columns is None else _words(columns)
         say, caution = progress or (lambda text: None), progress or _warn
         if not any(outputs):
             flags = "--cutouts, --figures, --map, --completeness or --scores"
@@ -191,7 +192,7 @@ class Publishing(BaseCatalog):
                 figure = shell_figure(Panels(self.engine, gas, shells[stem], drawn), names, width)
                 save_figure(figure, figure_paths[stem])
             for path in filter(None, (cutout_paths.get(stem), figure_paths.get(stem))):
-                if isinstance(gas, cubes.Cutout):
+                if isinstance(gas, Cutout):
                     caution(f"Wrote {path}, from the stored cut-out: its cube is missing or has changed.")
                 else:
                     say(f"Wrote {path}.")
@@ -381,6 +382,10 @@ class Publishing(BaseCatalog):
 
 def _warn(text: str) -> None:
     warnings.warn(text, stacklevel=3)
+
+
+def _words(names: Names) -> list[str]:
+    return [word for text in as_list(names) for word in str(text).replace(",", " ").split()]
 
 
 def _output(path: PathLike | None) -> Path | None:

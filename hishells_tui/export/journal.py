@@ -5,6 +5,7 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from astropy.units import Unit
 
 from hishells_tui.export.files import ascii_line
 from hishells_tui.export.selection import TITLES, Selection
-from hishells_tui.quantities import LIMIT_NOTES, REMARKS, Quantity, Value, marked, quantity
+from hishells_tui.quantities import LIMIT_NOTES, REMARKS, Quantity, Row, Value, quantity, remarks
 
 INTERVAL_NOTE = "Errors reach the 16% and 84% points."
 
@@ -36,9 +37,14 @@ def _columns(selection: Selection) -> list[_Column]:
     columns = []
     for field in map(selection.shells.field, shown):
         is_number = pa.types.is_floating(field.type) or pa.types.is_integer(field.type)
-        cells = [marked(row, field.name, shown) if is_number else _as_word(row[field.name]) for row in rows]
+        cells = [_marked(row, field.name, shown) if is_number else _as_word(row[field.name]) for row in rows]
         columns.append(_Column(field, quantity(field.name), is_number, cells))
     return columns
+
+
+def _marked(row: Row, column: str, shown: Sequence[str]) -> Value | None:
+    value, marks = quantity(column).of(row), "".join(remark.mark for remark in remarks(row, column, shown))
+    return replace(value, marks=marks) if value and marks else value
 
 
 def _as_word(cell: object) -> str | None:

@@ -91,8 +91,8 @@ def survey_map(
     x, y = sky.projection.to_pixel(*rings)
     if period := sky.projection.columns_round_sky:
         x = np.unwrap(x, period=period)  # so that no ellipse is drawn across the map
-    v_kms, is_accepted = shells["v_lsr_kms"], np.isin(shells["verdict"], ACCEPTING_VERDICTS)
-    by_velocity: Any = {"cmap": VELOCITIES, "norm": Normalize(min(v_kms, default=0) - 1, max(v_kms, default=0) + 1)}
+    shells |= {"is_accepted": np.isin(shells["verdict"], ACCEPTING_VERDICTS)}
+    by_velocity = Normalize(min(shells["v_lsr_kms"], default=0) - 1, max(shells["v_lsr_kms"], default=0) + 1)
     objects = _objects(engine, where, sky)
 
     def draw_strip(axes: Any, part: SkyMap, first: int, last: int) -> None:
@@ -100,23 +100,17 @@ def survey_map(
         paper.draw_sky(axes, part, cmap=GAS.with_extremes(bad="none"))
         for x_px, y_px, style in objects:
             axes.plot(x_px - first, y_px, **style)
-        in_strip = (x >= first - 0.5).any(1) & (x <= last - 0.5).any(1)
-        for chosen, dashes in ((in_strip & ~is_accepted, DASHES), (in_strip & is_accepted, None)):
-            ellipses: Any = np.stack([x[chosen] - first, y[chosen]], -1)
-            # As an effect on each path, the dark halo would take several times as long.
-            for points, ink in ((1.6, {"colors": "black"}), (0.9, {"array": v_kms[chosen], **by_velocity})):
-                ls = "solid" if dashes is None else (0, dashes / points)
-                drawn = LineCollection(ellipses, lw=points, ls=ls, **ink)
-                axes.add_collection(drawn, autolim=False).set(zorder=3, rasterized=len(shells) > MOST_AS_VECTORS)
+        near = (x >= first - 0.5).any(1) & (x <= last - 0.5).any(1)
+        _draw_shells(axes, np.stack([x[near] - first, y[near]], -1), shells.select(near), by_velocity)
 
     has_gas = np.isfinite(column).any()
     bars = {r"$N_\mathrm{HI}$ ($10^{20}$ cm$^{-2}$)": ScalarMappable(Normalize(*sky.limits), GAS)} if has_gas else {}
-    _draw_bars(page, bars | ({paper.V_LSR: ScalarMappable(**by_velocity)} if shells else {}))
+    _draw_bars(page, bars | ({paper.V_LSR: ScalarMappable(by_velocity, VELOCITIES)} if shells else {}))
     for first, last in pairwise(np.linspace(0, column.shape[1], strips + 1).round().astype(int).tolist()):
         part = replace(sky, values=column[:, first:last], projection=sky.projection.resampled((first, 0)))
         draw = partial(draw_strip, part=part, first=first, last=last)
         page.add([page.map_cell(page.width, draw, part.aspect, GAP, projection=part.wcs, label="map")], page.width)
-    _draw_key(page, is_accepted, [style for *_, style in objects])
+    _draw_key(page, shells["is_accepted"], [style for *_, style in objects])
     if has_gas:
         band_kms = min(run["v_min_kms"] for run in runs), max(run["v_max_kms"] for run in runs)
         low, high = np.clip(where.v_lsr_kms or band_kms, *band_kms)
@@ -248,6 +242,16 @@ def _objects(engine: Engine, where: ShellFilter, sky: SkyMap) -> list[tuple[np.n
     return objects
 
 
+def _draw_shells(axes: Any, ellipses: Any, shells: Table, by_velocity: Normalize) -> None:
+    """Draw [shell, point, (x, y)] over a dark halo. As an effect on each path, that would be several times as slow."""
+    for chosen, dashes in ((~shells["is_accepted"], DASHES), (shells["is_accepted"], None)):
+        coloured: Any = {"array": shells["v_lsr_kms"][chosen], "cmap": VELOCITIES, "norm": by_velocity}
+        for points, ink in ((1.6, {"colors": "black"}), (0.9, coloured)):
+            style = "solid" if dashes is None else (0, dashes / points)
+            lines = LineCollection(ellipses[chosen], linewidths=points, linestyles=style, zorder=3, **ink)
+            axes.add_collection(lines, autolim=False).set_rasterized(len(shells) > MOST_AS_VECTORS)
+
+
 def _draw_bars(page: Page, bars: Mapping[str, ScalarMappable]) -> None:
     """Side by side, at the top."""
     room = (page.width - LEFT) / max(1, len(bars))
@@ -278,17 +282,15 @@ def completeness_figure(curves: Mapping[str, Sequence[Row]], least_score: float,
     figure = paper.JournalFigure((width_inches, 0.7 + shape[0] * width_inches / shape[1]), layout="constrained")
     *panels, by_kind = (grid := figure.subplots(*shape, sharey=True, squeeze=False)).flat
     for number, ((method, rows), colour) in enumerate(zip(curves.items(), cycle(COLOURS))):
-        style = {"fmt": "o", "color": colour, "ms": 3, "lw": 0.7}
         for axes, quantity in zip(panels, COMPLETENESS_LABELS, strict=True):
-            low, high, share, error = _columns([row for row in rows if row["by"] == quantity])
+            bins = [row for row in rows if row["by"] == quantity]
+            low, high = (np.array([row[end] for row in bins]) for end in ("low", "high"))
             middle = ((low + high) / 2 if quantity == "contrast" else np.sqrt(low * high)).clip(low, high)
-            axes.errorbar(middle, share, _within_one(share, error), [middle - low, high - middle], **style)
+            _draw_shares(axes, middle, bins, xerr=[middle - low, high - middle], color=colour)
         kinds = [row for row in rows if row["by"] in MORPHOLOGIES]
-        *_, share, error = _columns(kinds)
-        places = np.array([MORPHOLOGIES.index(row["by"]) + 0.1 * number for row in kinds])
-        name = METHOD_NAMES.get(method, method)
-        label = f"{name}: {rows[0]['injected']:,} injected shells, score $\\geq$ {least_score:g}"
-        by_kind.errorbar(places, share, _within_one(share, error), label=label, **style)
+        places = [MORPHOLOGIES.index(row["by"]) + 0.1 * number for row in kinds]
+        injected = f"{rows[0]['injected']:,} injected shells, score $\\geq$ {least_score:g}"
+        _draw_shares(by_kind, places, kinds, color=colour, label=f"{METHOD_NAMES.get(method, method)}: {injected}")
     for axes, (quantity, label) in zip(panels, COMPLETENESS_LABELS.items(), strict=True):
         axes.set_xlabel(label)
         if quantity != "contrast":
@@ -302,13 +304,10 @@ def completeness_figure(curves: Mapping[str, Sequence[Row]], least_score: float,
     return figure
 
 
-def _columns(rows: Sequence[Row]) -> list[np.ndarray]:
-    return [np.array([row[name] for row in rows], float) for name in ("low", "high", "completeness", "error")]
-
-
-def _within_one(share: np.ndarray, error: np.ndarray) -> list[np.ndarray]:
-    """The error bars below and above, cut at 0 and 1."""
-    return [np.minimum(error, share), np.minimum(error, 1 - share)]
+def _draw_shares(axes: Any, places: Any, rows: Sequence[Row], **style: Any) -> None:
+    """Draw the completeness of each row, with error bars that are cut at 0 and 1."""
+    share, error = (np.array([row[name] for row in rows]) for name in ("completeness", "error"))
+    axes.errorbar(places, share, np.minimum(error, [share, 1 - share]), fmt="o", ms=3, lw=0.7, **style)
 
 
 @mpl.rc_context(STYLE)

@@ -17,7 +17,6 @@ from matplotlib.text import Text
 from hishells_tui import Catalog
 from hishells_tui.catalog.query import runs
 from hishells_tui.catalog.query.filter import ShellFilter
-from hishells_tui.catalog.storage import upkeep
 from hishells_tui.cli import hishells
 from hishells_tui.cube.reader import open_cube
 from hishells_tui.cube.sky import Projection
@@ -56,9 +55,7 @@ def cube(catalog, tmp_path):
 def searched(tmp_path_factory):
     """A catalog with that cube, which no test changes."""
     folder = tmp_path_factory.mktemp("searched")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(upkeep, "refresh", lambda folder: None)
-        add_cube(catalog := Catalog(folder / "catalog"), folder)
+    add_cube(catalog := Catalog(folder / "catalog"), folder)
     return catalog
 
 
@@ -468,4 +465,4 @@ def test_a_map_of_blank_channels_says_why_it_has_no_gas(searched):
 def test_a_map_of_thousands_of_shells_is_a_small_file(catalog, tmp_path):
     add_run(catalog, "field", random_candidates(2500))
     catalog.export(map=tmp_path / "map.pdf", width=3, progress=lambda text: None)
-    assert (tmp_path / "map.pdf").stat().st_size < 1.5e6  # as vectors, 2.3e6
+    assert (tmp_path / "map.pdf").stat().st_size < 1.5e6  # as vectors, each shell takes about 1 kB
