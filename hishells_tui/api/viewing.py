@@ -10,7 +10,7 @@ import numpy as np
 from hishells_tui.api import Catalog
 from hishells_tui.api.catalog import Contents, Measurement, Row, ShellFilter
 from hishells_tui.catalog.query import runs, shells
-from hishells_tui.cube.sky import separation_arcmin
+from hishells_tui.cube.sky import galactic_to_icrs, position_angle_deg, separation_arcmin
 from hishells_tui.errors import UserError
 from hishells_tui.inputs import BUILT_IN_LIST, Range
 from hishells_tui.measure.cutout import HALF_SIDE_RADII, Cutout, cut_out, sample
@@ -145,7 +145,11 @@ class Viewer:
         values_k = self._gas.spectra(xs[inside], ys[inside]) - self._background_k(field)
         ends = offsets[inside][0] - step_arcmin / 2, offsets[inside][-1] + step_arcmin / 2
         edges_kms = outer_edges(self._gas.velocities_kms(x, y), self.grid.channel_kms)
-        return Slice(values_k, edges_kms, ends, colour_limits(values_k), f"Offset, PA {angle_deg:g}°")
+        start, end = (self.grid.to_galactic(*([x, y] + arcmin * per_arcmin)) for arcmin in (0, step_arcmin / 100))
+        if self.grid.projection.system != "GALACTIC":
+            start, end = galactic_to_icrs(*start), galactic_to_icrs(*end)
+        bearing_deg = np.rint(position_angle_deg(*start, *end)) % 360  # from north, which need not be up
+        return Slice(values_k, edges_kms, ends, colour_limits(values_k), f"Offset, PA {bearing_deg:g}°")
 
     def _band_kms(self, field: Field) -> Range:
         velocities_kms = self._gas.velocities_kms(float(np.mean(field.columns)), float(np.mean(field.rows)))

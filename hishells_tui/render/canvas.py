@@ -47,7 +47,7 @@ Box = tuple[int, int, int, int]  # the left, top, width and height, in cells
 Phrase = tuple[str, str]  # a text or one cell's character, and its ink as a Rich style
 Fact = tuple[str, str, str]  # a label, a text and its ink
 
-LABEL_WIDTH = 8
+LABEL_WIDTH, RULE_WIDTH = 8, 5
 LABEL = re.compile(r".{,24}? {2,}(?=\S)(?!.*\S  )")  # of a line in two columns
 
 BRAILLE = 0x2800
@@ -192,11 +192,13 @@ def wrap_text(title: str, paragraphs: Iterable[Phrase], width: int, terminal: Te
 
 
 def _titled(title: str, lines: list[list[Phrase]], width: int, terminal: Terminal) -> Canvas:
-    canvas = Canvas(width, bool(title) + len(lines), terminal)
-    if title:
-        canvas.title(title)
-    for y, line in enumerate(lines, bool(title)):
+    """A long title goes on in the next lines, and leaves room for a word at the end of its rule."""
+    titles = textwrap.wrap(printable(title), max(8, width - RULE_WIDTH))
+    canvas = Canvas(width, len(titles) + len(lines), terminal)
+    for y, line in enumerate([*([(text, TITLE)] for text in titles), *lines]):
         canvas.phrases(0, y, line)
+    if titles:
+        canvas.title(titles[0])
     return canvas
 
 

@@ -398,7 +398,8 @@ class Adjust(Dialog):
         if kept:
             self._review.queue.note_entry(kept["candidate_id"])
             await self._review.jump(kept["candidate_id"])
-            self._review.say(f"Kept {kept['name']} as it is shown. Press z to undo that.")
+            verdict = f", with the verdict {kept['verdict']}" if kept["verdict"] else ""
+            self._review.say(f"Kept {kept['name']}{verdict}. Press z to undo that.")
 
     def action_close(self) -> None:
         self._review.display_report(self._before)

@@ -125,3 +125,8 @@ def test_a_space_follows_every_label():
     facts = [("score", "0.9", ""), ("conflict", "radius_arcmin", ""), ("match 10", "WR 1", "")]
     lines = str(wrap_facts("", facts, 40, Terminal(ascii=True, colours=False))).splitlines()
     assert [line.rstrip() for line in lines] == ["score   0.9", "conflict radius_arcmin", "match 10 WR 1"]
+
+
+def test_a_conclusion_that_is_wider_than_its_panel_is_not_cut():
+    lines = str(wrap_facts("Does not stand out from the turbulence", [("p", "0.5", "")], 28, Terminal())).splitlines()
+    assert lines == ["Does not stand out from ----", "the turbulence", "p       0.5"]

@@ -93,6 +93,13 @@ def test_a_slice_runs_through_the_cursor_at_its_angle(tmp_path):
     assert upright.offset_limits_arcmin == pytest.approx((-8.5 * 1.2, 11.5 * 1.2))
 
 
+@pytest.mark.parametrize("cards", [EQUATORIAL | {"CROTA2": 30.0}, {"CTYPE1": "GLON-TAN", "CTYPE2": "GLAT-TAN"}])
+def test_a_slice_is_labelled_with_its_position_angle_on_the_sky_even_in_a_rotated_map(tmp_path, cards):
+    viewer = Viewer(Catalog(tmp_path / "none"), open_cube(path := write(tmp_path / "cube.fits", noise(), **cards)))
+    centre, left = WCS(fits.getheader(path)).celestial.pixel_to_world([5, 4], [8, 8])
+    assert viewer.cut(viewer.view.field, 5, 8, 90).label == f"Offset, PA {centre.position_angle(left).deg:.0f}°"
+
+
 async def test_keys_do_not_wait_for_the_file_and_channels_that_were_passed_are_not_read(tmp_path, monkeypatch):
     async with viewing(tmp_path, noise()) as app:
         await app.answer("v", "-69")
@@ -153,6 +160,7 @@ async def test_a_shell_is_fitted_and_kept_in_a_cube_that_was_never_searched(tmp_
         assert app.app.current_mode == "view" and not catalog.path.exists()
         await app.press("e", "f", "enter")
         [kept] = catalog.page()
+        assert f"Kept {kept['name']}, with the verdict shell" in app.text
         assert kept["radius_arcmin"] == pytest.approx(14 * cube.grid.pixel_arcmin, rel=0.15)
         await app.press("v")
         await app.sees(kept["name"], panel="filter")
