@@ -13,10 +13,10 @@ CREATE VIEW all_runs AS
         FROM stored_runs LEFT JOIN moves USING (run_id, started_at)
     )
     SELECT *,
-        (cube_bytes, cube_mtime_ns) IS DISTINCT FROM first((cube_bytes, cube_mtime_ns)) OVER (
-            PARTITION BY cube_path ORDER BY started_at DESC, run_id
-        ) AS is_superseded -- The cube has changed, and was searched again
-    FROM located;
+        (cube_bytes, cube_mtime_ns) IS DISTINCT FROM first((cube_bytes, cube_mtime_ns)) OVER latest_first
+            AND (cube_checksum = first(cube_checksum) OVER latest_first) IS NOT TRUE
+            AS is_superseded -- The cube has changed, and was searched again
+    FROM located WINDOW latest_first AS (PARTITION BY cube_path ORDER BY started_at DESC, run_id);
 
 -- A finished run.
 CREATE VIEW runs AS SELECT * EXCLUDE (is_superseded) FROM all_runs WHERE NOT is_superseded;
@@ -61,7 +61,8 @@ CREATE VIEW reliability AS
 -- fitted, then one that was weighed after 0.1.0, then the one with the higher score. The pieces of a shell that the
 -- edges of two cubes cut are one shell.
 CREATE VIEW merged_candidates AS
-    WITH ranked AS MATERIALIZED (
+    WITH found AS MATERIALIZED (SELECT * FROM candidates),  -- so that each run's file is opened once
+    ranked AS MATERIALIZED (
         SELECT candidate_id, run_id, l_deg, b_deg, v_lsr_kms, radius_arcmin, v_exp_kms,
             row_number() OVER (
                 ORDER BY is_cut IS TRUE, radius_error_arcmin IS NULL, spin_temperature_k IS NULL, score DESC, candidate_id
@@ -72,7 +73,7 @@ CREATE VIEW merged_candidates AS
             CASE WHEN is_cut_in_band OR is_cut IS NULL THEN _leaves_footprint(l_deg, b_deg, radius_arcmin, runs)
                 ELSE is_cut END
                 AS is_cut_on_sky
-        FROM candidates JOIN runs USING (run_id)
+        FROM found JOIN runs USING (run_id)
     ),
     same AS MATERIALIZED (SELECT * FROM _same_pairs('ranked', 'ranked')),
     -- What one run tells apart stays apart: pieces merge if each is the other's nearest, and has no twin in its run.
@@ -100,14 +101,14 @@ CREATE VIEW merged_candidates AS
             lead(min_score, 1, 2) OVER (PARTITION BY run_id ORDER BY min_score) AS next_score
         FROM reliability
     )
-    SELECT candidates.*,
+    SELECT found.*,
         expected_false
             AS expected_false, -- False candidates expected in its run at this score or above, once the run is assessed
         coalesce(best_candidate_id, candidate_id) AS best_candidate_id, -- The candidate that represents its shell
-        CASE WHEN other_runs IS NULL THEN candidates.run_id
-            ELSE array_to_string(list_sort(list_distinct(list_append(other_runs, candidates.run_id))), ' ')
+        CASE WHEN other_runs IS NULL THEN found.run_id
+            ELSE array_to_string(list_sort(list_distinct(list_append(other_runs, found.run_id))), ' ')
         END AS seen_by -- The run_id of every current run that found this shell, separated by spaces
-    FROM candidates
+    FROM found
     LEFT JOIN best USING (candidate_id)
     LEFT JOIN seen USING (candidate_id)
-    LEFT JOIN steps ON steps.run_id = candidates.run_id AND score >= min_score AND score < next_score;
+    LEFT JOIN steps ON steps.run_id = found.run_id AND score >= min_score AND score < next_score;

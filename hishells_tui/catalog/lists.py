@@ -15,7 +15,7 @@ from hishells_tui.catalog.query.shells import selection
 from hishells_tui.catalog.rows import Row, Rows
 from hishells_tui.catalog.storage.folder import Folder, spelt_for_file
 from hishells_tui.catalog.storage.upkeep import prepare
-from hishells_tui.errors import UserError
+from hishells_tui.errors import CombinationError, UserError
 from hishells_tui.inputs import BUILT_IN_LIST
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ def cross_match(
     """Return the matches, or the objects that have none, or each list's count of matches."""
     require_counts(limit=limit)
     if only_unmatched and only_summary:
-        raise UserError("Give unmatched or summary, not both.")
+        raise CombinationError("Give --unmatched or --summary, not both.")
     if only_unmatched:
         rows = unmatched(engine, where)
         total = len(rows)

@@ -62,6 +62,7 @@ def merge(engine: Engine, other_folder: Path) -> MergeReport:
     if faults := other.damaged([*chain(*parts.values()), *other.parquet_files("run_distances")]):
         raise UserError("\n".join([*faults.values(), "Nothing was merged."]))
     prepare(folder)
+    current = engine.rows("SELECT run_id FROM runs") if report.runs else []
     for part, files in parts.items():
         _copy(folder, other, part, files)
     new_entries = _missing_entries(folder, other)
@@ -70,6 +71,7 @@ def merge(engine: Engine, other_folder: Path) -> MergeReport:
         _add_entries(engine, new_entries, report)
     report.run_distances, other_distances = distances.adopt_run_distances(engine, other)
     report.differences = [*_other_files(folder, other), *_other_distances(engine, other, other_distances)]
+    report.differences += _superseded(engine, [run["run_id"] for run in current])
     distances.keep_to_rule(engine)
     refresh_index(engine)
     return report
@@ -89,6 +91,12 @@ def _other_files(folder: Folder, other: Folder) -> Iterator[str]:
         yield f"Run {run_id} was removed on the copy. To do the same here: `hishells runs --remove {run_id}`."
     yield from (finding.text for finding in unread(other) if finding.is_fault)
     yield from jobs.unfinished_searches(other)
+
+
+def _superseded(engine: Engine, run_ids: list[str]) -> Iterator[str]:
+    """Name those of this catalog's runs that one of the copy's has superseded."""
+    for run in engine.rows("FROM all_runs WHERE is_superseded AND run_id IN ?::VARCHAR[]", [run_ids]):
+        yield "Run {run_id} is now superseded: the copy searched another version of {cube_path}.".format_map(run)
 
 
 def _other_distances(engine: Engine, other: Folder, flags: list[str]) -> Iterator[str]:

@@ -237,8 +237,8 @@ class Reviewer:
             The entry, as a row of `review_log`.
         """
         probed_object = None
-        if isinstance(shell, dict) and shell.get("shell_id") and "probe_id" in shell:
-            probed_object, shell = _object_of(shell), shell["shell_id"]
+        if hasattr(shell, "keys") and (probe := as_dict(shell)).get("shell_id") and "probe_id" in probe:
+            probed_object, shell = _object_of(probe), probe["shell_id"]
         shell = None if shell is None else self._find(shell)
         entries = self._log.standing(self.name)
         if shell:

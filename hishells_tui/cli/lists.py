@@ -93,7 +93,8 @@ def show(name: str | None, limit: int | None, format: str, catalog: Path) -> Non
     """
     opened = Catalog(catalog)
     if name is None:
-        return options.print_rows(opened.rows("FROM lists ORDER BY list", limit=limit), format)
+        options.print_rows(opened.rows("FROM lists ORDER BY list", limit=limit), format)
+        return
     total = opened.find_list(name)["objects"]
     columns = OBJECT_COLUMNS if format == "table" else f"kind, {OBJECT_COLUMNS}, original"
     query = f"SELECT {columns} FROM reference_objects WHERE list = ? ORDER BY entry"
@@ -101,7 +102,6 @@ def show(name: str | None, limit: int | None, format: str, catalog: Path) -> Non
     options.print_rows(rows, format)
     if limit is None and len(rows) < total:
         options.note_cut(len(rows), f"of {total:,} objects")
-    return None
 
 
 @lists.command()
@@ -171,8 +171,6 @@ def xmatch(where: ShellFilter, unmatched: bool, summary: bool, limit: int | None
     Example:
       hishells xmatch --kind wr,snr --score 0.8
     """
-    if unmatched and summary:
-        raise click.UsageError("Give --unmatched or --summary, not both.")
     rows, total, notes = open_catalog(catalog).xmatch_rows(where, unmatched, summary, options.row_limit(limit, format))
     if format == "table" and not (unmatched or summary):
         rows.columns = MATCH_COLUMNS

@@ -12,6 +12,7 @@ import pytest
 from hishells_tui import open_catalog
 from hishells_tui.catalog import schema
 from hishells_tui.catalog.storage.upkeep import check
+from hishells_tui.errors import UserError
 
 
 @pytest.mark.usefixtures("duckdb_file")
@@ -96,3 +97,30 @@ def test_an_earlier_format_becomes_format_3_at_a_write_and_loses_nothing(tmp_pat
     with duckdb.connect(catalog.path / "catalog.duckdb", read_only=True) as plain:
         masses = plain.execute("SELECT swept_mass_msun FROM shells ORDER BY l_deg").fetchall()
     assert [mass for (mass,) in masses] == [shell["swept_mass_msun"] for shell in before]
+
+
+@pytest.mark.parametrize("format", [1, 2, 3])
+def test_a_catalog_of_any_format_merges_whole_into_a_new_one(catalog, tmp_path, format):
+    old = open_catalog(shutil.copytree(Path(__file__).with_name(f"format{format}"), tmp_path / "copy"))
+    catalog.merge(old.path)
+    shells = "SELECT candidate_id, verdict, radius_arcmin, distance_source, expected_false FROM shells ORDER BY ALL"
+    assert catalog.rows(shells) == old.rows(shells)
+    assert all(catalog.cutout(shell["candidate_id"]) for shell in old.rows(shells))
+
+
+def test_a_probe_that_has_lost_a_file_is_named_by_check_and_by_a_merge(catalog, tmp_path):
+    old = open_catalog(shutil.copytree(Path(__file__).with_name("format3"), tmp_path / "copy"))
+    lost = next(old.path.glob("probes/probe*/cutouts.parquet"))
+    lost.unlink()
+    assert [f"{lost} is missing" in finding.text for finding in check(old.folder) if finding.is_fault] == [True]
+    with pytest.raises(UserError, match="Nothing was merged"):
+        catalog.merge(old.path)
+
+
+def test_a_verdict_on_a_probe_is_undone_by_its_row_of_a_table(tmp_path):
+    catalog = open_catalog(shutil.copytree(Path(__file__).with_name("format3"), tmp_path / "copy"))
+    reviewer = catalog.reviewer("reviewer-c")
+    reviewer.judge_probe(catalog.table("FROM probes WHERE is_detected")[0], "likely")
+    [probe] = catalog.table("FROM probes WHERE is_detected")
+    assert probe["shell_id"] != probe["candidate_id"]  # the verdict went to the shell that a run had found
+    assert reviewer.undo(probe)["verdict"] == "likely"

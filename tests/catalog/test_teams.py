@@ -242,6 +242,16 @@ def test_a_merge_brings_what_is_new_once(home, laptop):
             home.merge(wrong)
 
 
+@pytest.mark.parametrize("checksum", ["same", "other"])
+def test_a_run_of_the_copy_supersedes_one_here_only_if_its_cube_differs_and_that_is_said(catalog, tmp_path, checksum):
+    ours = add_run(catalog, "a", {"l_deg": 10}, cube_path="/x.fits", cube_checksum="same")
+    laptop = Catalog(tmp_path / "laptop")
+    add_run(laptop, "b", {"l_deg": 20}, cube_path="/x.fits", cube_checksum=checksum, cube_mtime_ns=2)
+    said = catalog.merge(laptop.path).differences
+    assert [f"Run {ours} is now superseded" in text for text in said] == [True] * (checksum == "other")
+    assert catalog.count()[0] == (2 if checksum == "same" else 1)
+
+
 def test_names_that_differ_in_case_are_one_reviewer_and_a_blank_one_is_refused(home, monkeypatch):
     record(home, "Émile", FIRST, "false")
     record(home, "éMILE", FIRST, "shell")

@@ -191,7 +191,7 @@ class Folder:
             except PermissionError:
                 found[file] = f"{path} is not readable by you. Ask its owner to share it."
             except FileNotFoundError:
-                if kind == "runs" and path.parent.exists():  # else it was only removed meanwhile
+                if kind in ("runs", "probes") and path.parent.exists():  # else it was only removed meanwhile
                     found[file] = f"{path} is missing. {remedy}"
             except Exception:  # Arrow fails on a damaged file in many ways
                 found[file] = f"{path} is damaged. {remedy}"
