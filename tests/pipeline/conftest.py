@@ -1,14 +1,8 @@
 import pytest
 from click.testing import CliRunner
 
-from hishells_tui.catalog.storage import upkeep
 from hishells_tui.cli import hishells as command
 from tests.detect import fields
-
-
-@pytest.fixture(autouse=True)
-def without_duckdb_file(monkeypatch):
-    monkeypatch.setattr(upkeep, "refresh", lambda folder: None)  # slow, and only one test reads that file
 
 
 @pytest.fixture

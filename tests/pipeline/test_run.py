@@ -19,7 +19,6 @@ def count(view):
     return open_catalog().rows(f"SELECT count(*) AS n FROM {view}")[0]["n"]
 
 
-@pytest.mark.parametrize("without_duckdb_file", [None])
 @pytest.mark.parametrize("method", ["multiscale", "daigle2003"])
 @pytest.mark.usefixtures("duckdb_file")
 def test_a_run_fills_every_view_of_a_catalog_that_plain_duckdb_opens(hishells, cube, method):
