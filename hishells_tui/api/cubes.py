@@ -8,6 +8,12 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hishells_tui.catalog import schema
+from hishells_tui.catalog.query.engine import Engine
+from hishells_tui.catalog.query.shells import all_with_physics
+from hishells_tui.catalog.reviewer import GEOMETRY, with_geometry
+from hishells_tui.catalog.rows import to_astropy
+from hishells_tui.catalog.storage.folder import Folder, token
 from hishells_tui.cube.options import CHOICES as CHOICES
 from hishells_tui.cube.options import ReadOptions as ReadOptions
 from hishells_tui.cube.options import checked as checked
@@ -31,7 +37,6 @@ from hishells_tui.inputs import (
 if TYPE_CHECKING:
     from astropy.table import Row, Table
 
-    from hishells_tui.catalog.query.engine import Engine
     from hishells_tui.cube.reader import Cube
     from hishells_tui.pipeline.fit import Source
     from hishells_tui.pipeline.recipe import Recipe
@@ -89,8 +94,6 @@ def find_shells(
     --------
     >>> shells = find_shells("cube.fits", v_kms=(-120, -20), min_score=0.5)
     """
-    from hishells_tui.catalog.query.shells import all_with_physics
-    from hishells_tui.catalog.rows import to_astropy
     from hishells_tui.catalog.storage.parquet import conformed
     from hishells_tui.pipeline.run import search_cube
     from hishells_tui.pipeline.workers import Allowance
@@ -238,7 +241,6 @@ def simulate(
     """
     import pyarrow as pa
 
-    from hishells_tui.catalog.rows import to_astropy
     from hishells_tui.export.files import check_free, writing
     from hishells_tui.pipeline.simulated import write_simulation
     from hishells_tui.render.text import csv_lines
@@ -263,7 +265,7 @@ def simulate(
 
 
 def fitted_row(
-    engine: "Engine",
+    engine: Engine,
     source: "Source",
     guess: Mapping[str, Any],
     hold: str | Iterable[str],
@@ -274,8 +276,6 @@ def fitted_row(
 
     That is its `gas`, its `measurement`, the `distance` that was given, and the shell that was its `start`.
     """
-    from hishells_tui.catalog.query.shells import all_with_physics
-    from hishells_tui.catalog.rows import to_astropy
     from hishells_tui.catalog.storage.parquet import conformed
     from hishells_tui.pipeline.fit import fit_in, held_values
 
@@ -317,7 +317,6 @@ def as_guess(start: Mapping[str, Any], *values: Any) -> dict[str, Any]:
 
     The result's `held` has what is always held if it is given.
     """
-    from hishells_tui.catalog.reviewer import GEOMETRY, with_geometry
 
     *geometry, axis_ratio, angle_deg, morphology = values
     given = {name: _in_its_unit(name, value) for name, value in zip(GEOMETRY, geometry, strict=True)}
@@ -342,21 +341,17 @@ def as_distance(kpc: Any, error_kpc: Any) -> Distance | None:
 
 def _in_its_unit(column: str, value: Any) -> Any:
     """A Quantity as a number in the unit of that column. Anything else is left as it is."""
-    from astropy.units import Quantity, UnitsError
-
-    from hishells_tui.catalog import schema
-
+    if not hasattr(value, "to_value"):
+        return value
     unit = schema.describe("shells", column, "").unit
     try:
-        return value.to_value(unit) if isinstance(value, Quantity) else value
-    except UnitsError:
+        return value.to_value(unit)
+    except ValueError:  # as astropy's UnitsError is
         raise UserError(f"{column} cannot be in {value.unit}. Give it in {unit}.") from None
 
 
 @cache
-def _engine_without_catalog() -> "Engine":
+def _engine_without_catalog() -> Engine:
     """An engine that has only the schema's formulas. Nothing is ever written to its folder, which does not exist."""
-    from hishells_tui.catalog.query.engine import Engine
-    from hishells_tui.catalog.storage.folder import Folder, token
 
     return Engine(Folder(Path(tempfile.gettempdir()) / f"hishells-{token()}"), threads=1)

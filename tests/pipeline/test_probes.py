@@ -13,10 +13,12 @@ from hishells_tui import Catalog, UserError, open_catalog
 from hishells_tui.catalog.lists import add_list
 from hishells_tui.catalog.query.runs import job
 from hishells_tui.catalog.reviewer import GEOMETRY
+from hishells_tui.catalog.schema import sql_types
 from hishells_tui.catalog.storage.upkeep import check
 from hishells_tui.cube.reader import Cube
 from hishells_tui.export.cubes import as_pictured
 from hishells_tui.pipeline import probe, probe_statistics
+from hishells_tui.pipeline.recipe import Recipe
 from tests.catalog.builders import add_objects, add_run
 from tests.detect import fields
 from tests.pipeline.probed import GRID, HOSTED, add_stars
@@ -119,6 +121,18 @@ def test_a_cube_that_has_gone_is_named_and_nothing_of_it_is_published(cube, tmp_
     with pytest.raises(UserError, match="no longer there"):
         catalog.probe("stars")
     assert catalog.rows("SELECT status FROM probes") == [{"status": "outside"}]
+
+
+def test_runs_that_were_searched_alike_share_one_copy_of_their_model(catalog, monkeypatch):
+    [run], loaded, for_fits = catalog.rows("FROM runs"), [], Recipe.for_fits
+    for number in range(3):
+        with job(catalog.engine, "run", "copy") as started:
+            started.write("runs", {name: run[name] for name in sql_types("stored_runs")} | {"run_id": f"copy{number}"})
+            started.publish_run(f"copy{number}")
+    monkeypatch.setattr(Recipe, "for_fits", lambda run: loaded.append(run) or for_fits(run))
+    monkeypatch.setattr(probe, "share_out", lambda *_: [])
+    catalog.probe("stars")
+    assert len(catalog.rows("FROM runs")) == 4 and len(loaded) == 1
 
 
 def test_only_the_box_around_the_objects_is_read_and_a_map_of_noise_gives_no_shell(hishells, tmp_path, monkeypatch):

@@ -1,4 +1,5 @@
 import json
+import os
 
 import duckdb
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 
 from hishells_tui import Catalog, open_catalog
 from hishells_tui.cube.grid import Grid
+from hishells_tui.cube.reader import Cube
 from hishells_tui.pipeline import regions, workers
 from hishells_tui.pipeline.recipe import Recipe
 from hishells_tui.pipeline.run import run_survey
@@ -101,6 +103,13 @@ def test_an_interrupted_run_leaves_no_row(hishells, small_cube, monkeypatch, int
     monkeypatch.setattr(regions, "cut_out", interrupt)
     hishells("run cube.fits", status=1)
     assert [count(view) for view in VIEWS] == [0] * len(VIEWS)
+
+
+def test_a_cube_that_changes_while_it_is_read_gives_no_run(hishells, small_cube, monkeypatch):
+    read = Cube.read
+    monkeypatch.setattr(Cube, "read", lambda *arguments: os.utime(small_cube, (1, 1)) or read(*arguments))
+    assert "changed while it was read" in hishells("run cube.fits", status=1).stderr
+    assert count("runs") == 0
 
 
 @pytest.mark.parametrize("method", ["multiscale", "daigle2003"])
