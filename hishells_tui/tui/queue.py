@@ -228,7 +228,8 @@ class ProbeQueue(Queue):
 def _figures(probe: Row) -> str:
     if probe["p_value"] is None:
         return f"{probe['status'].replace(' outside', ' out'):>12}"
-    return f"{probe['p_value']:6.3f}" + (f"{probe['contrast_limit']:6.2f}" if probe["contrast_limit"] else "")
+    limit = probe["contrast_limit"]
+    return f"{probe['p_value']:6.3f}" + ("" if not limit else f"{limit:6.2f}" if limit < 1 else "  none")
 
 
 def _cell(row: Row, column: str, decimals: int) -> str:

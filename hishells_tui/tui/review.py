@@ -17,6 +17,7 @@ from hishells_tui.inputs import DETECTION_P, EQUATORIAL_WORDS, VERDICTS, parse_n
 from hishells_tui.render.report import Report, fit_report, guess_report, match_summary, place_report
 from hishells_tui.render.text import angle
 from hishells_tui.tui.browser import Browser
+from hishells_tui.tui.queue import ProbeQueue
 from hishells_tui.tui.widgets import Choice, Dialog, Option, Prompt, following
 
 FAR = 10**9  # rows: more than any list has
@@ -176,14 +177,14 @@ class ReviewScreen(Browser):
 
         if self.app.catalog.is_blind:
             raise UserError("Probes show their p-values and all verdicts. Start the app again without --blind.")
-        options: list[Option] = []
+        back: Option = "Back to the shells", "", partial(self.load, self.app.where)
+        options = [back] if isinstance(self.queue, ProbeQueue) else []
         for row in await asyncio.to_thread(self.app.catalog.probe_counts):
             if row["probed"]:
                 remark = f"{row['detected']:,} of {row['probed']:,} have p < {DETECTION_P:g}"
                 options.append((f"Step through {row['list']}", remark, partial(self.load_probes, row["list"])))
             remark = "only what is missing" if row["probed"] else f"{row['objects']:,} objects"
             options.append((f"Probe {row['list']}", remark, partial(start, row["list"])))
-        options.append(("Back to the shells", "", partial(self.load, self.app.where)))
         await self.app.push_screen(Choice("Is there a shell around each object of a list?", options))
 
     async def action_go_to(self) -> None:

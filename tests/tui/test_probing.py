@@ -28,6 +28,8 @@ async def test_going_to_an_object_shows_its_probe(catalog):
         assert app.panel("facts").startswith("WR 2") and "probes of list=stars" in app.text
         await app.press("n")
         await app.sees("Give it a verdict first")
+        await app.press("p", "enter")
+        assert "all shells" in app.text
 
 
 async def test_a_probe_starts_from_the_app(catalog, monkeypatch):
