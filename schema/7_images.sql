@@ -44,7 +44,7 @@ CREATE VIEW images AS SELECT * FROM stored_images QUALIFY edition = max(edition)
 CREATE VIEW _shells_in_images AS
     WITH pairs AS (
         SELECT candidate_id, l_deg, b_deg, v_lsr_kms, radius_arcmin, v_exp_kms, axis_ratio, angle_deg, named.*
-        FROM shells CROSS JOIN (SELECT DISTINCT image, kind, unit, edition FROM images) named
+        FROM _bare_shells CROSS JOIN (SELECT DISTINCT image, kind, unit, edition FROM images) named
     )
     SELECT pairs.*, inside, wall, around, coverage, remark, is_final
     FROM pairs LEFT JOIN stored_counterparts known

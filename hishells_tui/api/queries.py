@@ -193,20 +193,22 @@ class Queries:
         """Return how many shells the filter keeps, and how many of them have no verdict yet."""
         return shells.count(self.engine, where)
 
-    def find(self, name: ShellLike) -> Row:
+    def find(self, name: ShellLike, physics: bool = True) -> Row:
         """Look up one shell. A candidate that was merged into another gives the shell that stands for both.
 
         Parameters
         ----------
         name : str or row
             A name, a candidate_id, or a row of any table that has either.
+        physics : bool, optional
+            Without its size, masses, age and energies, the row comes in a quarter of the time.
 
         Returns
         -------
         dict
             Its row of `shells`, as it is now.
         """
-        return shells.find(self.engine, name)
+        return shells.find(self.engine, name, physics)
 
     def cutout(self, candidate_id: ShellLike) -> "Cutout | None":
         """Read the small cube that was kept around a shell, as it now is.

@@ -58,7 +58,7 @@ def review(name: str | None, verdict: str | None, format: str, catalog: Path, **
     if probe:
         if verdict and not (undo or settle or said.keys() - {"note"}):
             entry = author.judge_probe(probe, verdict, said.get("note"))
-            shell = opened.find(entry["candidate_id"])
+            shell = opened.find(entry, physics=False)
             options.note(f"{shell['name']}, around {probe['object']}: {summarised(entry)} ({author.name}).")
             return
         if not (name := probe["shell_id"]):
@@ -82,15 +82,15 @@ def review(name: str | None, verdict: str | None, format: str, catalog: Path, **
             raise click.UsageError("Say which shell, by its NAME.")
         _print_progress(opened, agreement, format)
     elif verdict or said:
-        shell = opened.find(name)
+        shell = opened.find(name, physics=False)
         keywords: Row = {key: said.get(key) for key in ("note", "duplicate_of", "accept")}
         keywords |= distance_arguments(said["distance"]) if "distance" in said else {}
         entry = author.record(shell, verdict, correction=_place(opened, said), settle=settle, **keywords)
         options.note(f"{shell['name']}: {summarised(entry)} ({author.name}).")
         _note_no_measurement(entry.get("corrected", {}))
-        _note_disagreement(opened.find(shell))
+        _note_disagreement(opened.find(shell, physics=False))
     else:
-        shell = opened.find(name)
+        shell = opened.find(name, physics=False)
         rows = opened.history(shell)
         if format == "table":
             rows[:] = [row | {"said": summarised(row)} for row in rows]

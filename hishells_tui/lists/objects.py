@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -149,7 +150,7 @@ def _is_words(column: Column) -> bool:
 
 
 def _whole_name(column: Column, row: int) -> str:
-    name = " ".join(column.cells[row].split()) if column.values[row] else ""
+    name = unicodedata.normalize("NFC", " ".join(column.cells[row].split())) if column.values[row] else ""
     if column.key.startswith("wr"):
         return re.sub(r"^(WR ?)?(?=\d)", "WR ", name, flags=re.IGNORECASE)
     return f"{column.label} {name}" if column.key in PREFIXES and name[:1].isdigit() else name

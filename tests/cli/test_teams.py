@@ -15,15 +15,20 @@ from tests.catalog.builders import add_objects, add_run
 NAME = "GSH138.00-01.00-060"
 
 
-@pytest.fixture
-def catalog(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HISHELLS_REVIEWER", "a")
-    monkeypatch.delenv("HISHELLS_CATALOG", raising=False)
-    catalog = Catalog("hishells-catalog")
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    catalog = Catalog(tmp_path_factory.mktemp("teams") / "catalog")
     add_run(catalog, "a", {"l_deg": [138, 139]}, cutouts=1)
     catalog.reviewer("b").record(NAME, "false")
     return catalog
+
+
+@pytest.fixture
+def catalog(original, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HISHELLS_REVIEWER", "a")
+    monkeypatch.delenv("HISHELLS_CATALOG", raising=False)
+    return Catalog(shutil.copytree(original.path, "hishells-catalog"))
 
 
 def run(line):

@@ -342,3 +342,7 @@ def test_a_casa_region_is_an_object():
 
 def test_a_row_of_totals_is_no_object():
     assert [row["name"] for row in parse("source_id,l,b\n71,10,1\n72,20,2\nTotal,30,3")[0]] == ["71", "72"]
+
+
+def test_an_accent_that_was_saved_apart_from_its_letter_gives_the_name_as_it_is_typed():
+    assert first("name,l,b\nMe\u0301gantic,1,2")["name"] == "M\u00e9gantic"
