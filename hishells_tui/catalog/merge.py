@@ -41,7 +41,8 @@ class MergeReport:
     lists: list[str] = field(default_factory=list)
     images: list[str] = field(default_factory=list)
     run_distances: list[str] = field(default_factory=list)  # the runs whose one distance came in
-    differences: list[str] = field(default_factory=list)  # each thing that did not come in, with the way to take it
+    # Each thing that did not come in, with the way to take it; and each run here that is now superseded.
+    differences: list[str] = field(default_factory=list)
     removed_runs: list[str] = field(default_factory=list)  # left out, since they were removed here
     disagreements: list[str] = field(default_factory=list)  # the shells that now have a dispute or conflict
     absorbed: dict[str, str] = field(default_factory=dict)  # each shell that a corrected one now stands for, with that

@@ -88,7 +88,8 @@ def review(name: str | None, verdict: str | None, format: str, catalog: Path, **
         entry = author.record(shell, verdict, correction=_place(opened, said), settle=settle, **keywords)
         options.note(f"{shell['name']}: {summarised(entry)} ({author.name}).")
         _note_no_measurement(entry.get("corrected", {}))
-        _note_disagreement(opened.find(shell, physics=False))
+        if shell["judged_ids"]:  # a first entry disagrees with none, and then need not wait for the views again
+            _note_disagreement(opened.find(shell, physics=False))
     else:
         shell = opened.find(name, physics=False)
         rows = opened.history(shell)
