@@ -3,6 +3,7 @@
 Rows are fetched a block at a time. A method may run a query unless it says otherwise, so call it in a thread.
 """
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -67,6 +68,7 @@ class Queue:
         self._stale: set[str] = set()  # the shells of those entries
         self._rows: dict[str, Row] = {}
         self._reports: dict[str, Report] = {}
+        self._lock = threading.Lock()
 
     def renewed(self, where: ShellFilter) -> Self:
         """Apply a filter to the catalog as it is now."""
@@ -79,20 +81,23 @@ class Queue:
         return fresh
 
     def report(self, index: int) -> Report:
-        """Also fetches the rows around it, for the list."""
-        if (key := self.ids[index]) in self._stale:
-            self._stale.remove(key)
-            self.catalog = self.live_catalog.pinned()
-            self._rows.pop(key, None)
-            self._reports.pop(key, None)
-        if self._missing(index, REACH):
-            self._rows |= self._whole_rows(self._missing(index, 2 * REACH))
-        if key not in self._rows:
-            raise UserError(f"Shell {key} has left the catalog.")
-        if len(self._reports) > MOST_REPORTS:
-            self._reports.clear()
-        report = self._reports[key] = self._reports.get(key) or self._report_on(self._rows[key])
-        return report
+        """Also fetches the rows around it, for the list. If it is being read ahead, this waits for that."""
+        key = self.ids[index]
+        if key not in self._stale and not self._missing(index, REACH) and (report := self._reports.get(key)):
+            return report
+        with self._lock:
+            if key in self._stale or len(self._reports) > MOST_REPORTS:
+                self._reports.clear()
+            if key in self._stale:
+                self._stale.remove(key)
+                self.catalog = self.live_catalog.pinned()
+                self._rows.pop(key, None)
+            if self._missing(index, REACH):
+                self._rows |= self._whole_rows(self._missing(index, 2 * REACH))
+            if key not in self._rows:
+                raise UserError(f"Shell {key} has left the catalog.")
+            self._reports[key] = self._reports.get(key) or self._report_on(self._rows[key])
+            return self._reports[key]
 
     def look_ahead(self, index: int) -> None:
         """Fetch what the next key is likely to want. A problem is told only when that shell is asked for."""
