@@ -35,6 +35,7 @@ class Panels(Grid):
     """The list, the pictures and the facts, and how the user has chosen to see them."""
 
     app: CatalogApp
+    screen: Frame  # type: ignore[assignment]
 
     def __init__(self, draw_list: Callable[[Canvas], None]) -> None:
         drawings = [Drawing(partial(self._draw_picture, name), name, focusable=True) for name in PICTURES]
@@ -42,8 +43,7 @@ class Panels(Grid):
         super().__init__(self.list, *drawings[:2], self._facts, *drawings[2:])
         self._image = Reading(lambda views, name: self.app.catalog.image_over(name, views), *drawings)
         self.report: Report | None = None
-        self.step, self.overlays = 0, True
-        self.image, self.as_contours = "", False  # the name of the image of another wavelength that is shown
+        self.step, self.as_contours = 0, False  # channels from the systemic velocity; how an image is shown
 
     @property
     def ring(self) -> Row:
@@ -66,11 +66,11 @@ class Panels(Grid):
             self.step += channels
 
     def _draw_picture(self, name: str, canvas: Canvas) -> None:
-        is_enlarged = self.screen.maximized is not None
+        image, is_enlarged = self.screen.image, self.screen.maximized is not None
         if self.report and (views := self.report.views):
-            seen = self._image.of(views, self.image, stale=False) if self.image else None
-            scene = Scene(views, self.report.matches, self.step, self.overlays, self.image, seen, self.as_contours)
-            is_beside = self.image and not self.as_contours
+            seen = self._image.of(views, image, stale=False) if image else None
+            scene = Scene(views, self.report.matches, self.step, self.screen.overlays, image, seen, self.as_contours)
+            is_beside = image and not self.as_contours
             if is_beside and is_enlarged and name == "map":
                 pictures.draw_side_by_side(canvas, scene, (pictures.draw_map, pictures.draw_image))
             else:

@@ -117,17 +117,10 @@ class ReviewScreen(Browser):
         self.panels.step_by(channels)
         self.redraw()
 
-    def action_overlays(self) -> None:
-        self.panels.overlays = not self.panels.overlays
-        self.redraw()
-
-    async def action_image(self) -> None:
-        self.panels.image = await self.next_image(self.panels.image)
-        self.redraw()
-
     async def action_contours(self) -> None:
-        self.panels.as_contours = not (self.panels.image and self.panels.as_contours)
-        self.panels.image = self.panels.image or await self.next_image("")
+        self.panels.as_contours = not (self.image and self.panels.as_contours)
+        if not self.image:
+            await self.action_image()
         self.redraw()
 
     async def action_view(self) -> None:
@@ -366,7 +359,7 @@ class Adjust(Dialog):
         self._fitted: Measurement | None = None  # while the ring is where a fit put it
 
     def on_mount(self) -> None:
-        self._review.panels.overlays = True
+        self._review.overlays = True
         if self._before.shell:
             self._show(self._before)
         else:

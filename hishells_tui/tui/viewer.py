@@ -76,7 +76,7 @@ class ViewerScreen(Frame):
         readout = Drawing(self._draw_readout, "filter")
         gas, line, cut = self._panels = [Drawing(partial(self._draw_panel, name), name) for name in PANELS]
         super().__init__(readout, Grid(*self._panels, id="views-of-cube"))
-        self._image, self._overlays, self._notice = "", True, "Opening the cube..."
+        self._notice = "Opening the cube..."
         self._axes: dict[str | None, Axes] = {}
         self._map = Reading(Viewer.map, gas)
         self._contours = Reading(lambda _sky, *arguments: Viewer.contours(*arguments), gas)  # stale only in velocity
@@ -113,14 +113,6 @@ class ViewerScreen(Frame):
 
     def action_stretch(self) -> None:
         self.viewer.view.stretch = following(self.viewer.view.stretch, list(pictures.STRETCHES))
-        self.redraw()
-
-    def action_overlays(self) -> None:
-        self._overlays = not self._overlays
-        self.redraw()
-
-    async def action_image(self) -> None:
-        self._image = await self.next_image(self._image)
         self.redraw()
 
     def action_enlarge(self) -> None:
@@ -160,7 +152,7 @@ class ViewerScreen(Frame):
                 await asyncio.to_thread(self.app.catalog.count, where := ShellFilter.parse(text))  # which checks it
                 self.app.where = where
             case "save":
-                shown = self.app.where if self._overlays else None, self._image, self.maximized is not self._panels[0]
+                shown = self.app.where if self.overlays else None, self.image, self.maximized is not self._panels[0]
                 await asyncio.to_thread(self.viewer.save, Path(text).expanduser(), *shown)
                 self.say(f"Saved {text}.")
         self.redraw()
@@ -225,13 +217,13 @@ class ViewerScreen(Frame):
         if not (shown := self._map.of(viewer, viewer.view.field)):
             canvas.write(2, 1, "Reading...", FAINT)
             return
-        contours = self._contours.of((viewer, shown.edges), viewer, shown, self._image) if self._image else None
+        contours = self._contours.of((viewer, shown.edges), viewer, shown, self.image) if self.image else None
         axes = self._axes["channel"] = pictures.draw_map(canvas, viewer.view, shown, contours)
         pictures.draw_marks(axes, viewer.grid, *self._shown_marks(viewer))
         pictures.draw_cursor(axes, viewer.view)
 
     def _shown_marks(self, viewer: Viewer) -> tuple[list[Row], list[Row]]:
-        marks = self._overlays and self._marks.of(viewer, viewer.view.field, self.app.where, self.app.contents)
+        marks = self.overlays and self._marks.of(viewer, viewer.view.field, self.app.where, self.app.contents)
         return marks or ([], [])
 
 

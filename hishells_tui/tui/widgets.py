@@ -303,6 +303,7 @@ class Frame(Page):
 
     ALLOW_IN_MAXIMIZED_VIEW = "#tabs, #filter, #keys"
     ESCAPE_TO_MINIMIZE = False
+    image, overlays = "", True  # over any maps of gas: an image of another wavelength; the shells and the objects
 
     def __init__(self, *widgets: Widget) -> None:
         self._tab_bar, self._catching_up = Drawing(self._draw_tabs, "tabs"), asyncio.Lock()
@@ -331,11 +332,16 @@ class Frame(Page):
     def on_screen_resume(self) -> None:
         self.follow()
 
-    async def next_image(self, name: str) -> str:
-        """Return the name of the catalog's image after this one. After the last comes none."""
+    async def action_image(self) -> None:
+        """Show the catalog's next image. After the last comes none."""
         if not (names := await asyncio.to_thread(self.app.catalog.image_names)):
-            self.say("There are no images. `hishells images add FILE --name NAME` adds a map or a cube.")
-        return following(name, ["", *names])
+            self.say("There are no images. `hishells images add FILE --name NAME` adds one.")
+        self.image = following(self.image, ["", *names])
+        self.redraw()
+
+    def action_overlays(self) -> None:
+        self.overlays = not self.overlays
+        self.redraw()
 
     def on_click(self, event: events.Click) -> None:
         tabs = [tab for tab, label in TABS.items() for _ in label]  # of each column

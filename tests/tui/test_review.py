@@ -28,6 +28,8 @@ async def test_the_best_shell_comes_first_with_all_its_pictures(catalog, names):
         await app.sees("Spectrum")
         await app.press("j", "j", "k")
         assert app.shown == names[1]
+        await app.pilot.click("#list", (5, 4))
+        await app.sees(names[3], panel="facts")
 
 
 async def test_a_verdict_moves_on_to_the_next_unjudged_shell_and_can_be_undone(catalog, names, monkeypatch):
