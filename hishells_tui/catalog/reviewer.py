@@ -329,7 +329,7 @@ class Reviewer:
     def _accepted(self, shell: Row, match: Row | str) -> Row:
         """Return the fields of an entry that accept one of a shell's matches, given as a row or as [LIST:]OBJECT."""
         matches = shells.matches_at(self._engine, shell, built_in=True)
-        inside = [row | {"object": row["object"] or f"entry {row['entry']}"} for row in matches]
+        inside: list[Row] = [row | {"object": row["object"] or f"entry {row['entry']}"} for row in matches]
         if isinstance(match, str):
             found = [row for row in inside if as_name(match) in (as_name(row["object"]), as_name(_object_of(row)))]
         else:
