@@ -136,7 +136,8 @@ class Drawing(Widget):
     def on_resize(self) -> None:
         self.redraw()
 
-    def watch_has_focus(self, _has_focus: bool) -> None:
+    def watch_has_focus(self, has_focus: bool) -> None:
+        super().watch_has_focus(has_focus)
         self.redraw()
 
 

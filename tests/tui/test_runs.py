@@ -50,7 +50,11 @@ async def test_a_run_outlives_the_app_and_its_cube_can_then_be_looked_at_anywher
 
 async def test_the_form_says_once_why_it_refuses_and_stays_open(catalog):
     async with sitting(catalog) as app:
-        await app.press("2", "n", *"none.fits")
+        await app.press("2", "n", "down", "down")
+        assert [str(label.content) for label in app.app.screen.query("Label") if label.styles.text_style.bold] == [
+            "Method"
+        ]
+        await app.press("up", "up", *"none.fits")
         await app.sees("There is no file none.fits")
         await app.press("enter")
         assert "New run" in app.text and app.text.count("There is no file none.fits") == 1
@@ -63,6 +67,9 @@ async def test_a_failure_before_there_is_a_job_shows_its_reason_until_dismissed(
         await app.sees("1 failed")
         await app.press("2")
         assert f"Error: {tmp_path}/notes.fits" in app.text
+        lines = app.panel("details").count("\n")
+        await app.press("tab")
+        assert app.panel("details").count("\n") > 1.3 * lines
         await app.press("x")
         await app.sees("failed", gone=True)
 
