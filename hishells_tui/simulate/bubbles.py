@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
-from hishells_tui.arrays import Array
+from hishells_tui.arrays import Array, halve
 from hishells_tui.cube.grid import CHANNEL_KMS
 from hishells_tui.simulate import euler
 from hishells_tui.simulate.euler import DENSITY, KELVIN_PER_KMS2, PRESSURE
@@ -32,12 +33,8 @@ LINE_STEPS, LINE_REACH = 4, 20  # the places of a line's centre within a channel
 LEAST_DISPLACED = 0.05  # a bubble that holds less of its channels' gas lies outside the layer
 LINE_KMS = 6  # σ of the velocities of the gas at one depth, thermal and turbulent together
 STALLED_KMS = 4  # a wall that is slower than this does not show its expansion
-
-
-class Bubble(TrueShell):
-    """Its radius is that of its cavity's edge."""
-
-    ridge = 1.1  # where the mean density about many bubbles peaks
+RIDGE = 1.1  # in the radii of cavities: where the mean density about many bubbles peaks
+LEAST_ZOOM_OF_ONE_RAY = 0.5  # a pixel that is more than two cells wide is the mean of four lines of sight
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ class Snapshot:
     gas: Array  # as `euler` has it, with only the hundredth of a cavity's gas that is neutral
     cell_pc: float
     centres: Array  # [bubble, axis], in cells
-    radii: Array  # of the wall, in cells
+    radii: Array  # of the cavity, in cells
     velocities_kms: Array  # [bubble, axis]: of the wall as a whole
     v_exp_kms: Array
 
@@ -192,74 +189,99 @@ def _measured(gas: Array, cell_pc: float, stars: list[Star]) -> Snapshot:
 
 
 def view(
-    rng: Generator, snapshot: Snapshot, shear_kms: float, zoom: float, layer_cells: float = np.inf
+    rng: Generator, snapshot: Snapshot, side_px: int, zoom: float, shear_kms: float, layer_cells: float = np.inf
 ) -> tuple[Array, list[TrueShell]]:
-    """Observe a box that is turned and shifted at random.
+    """Observe a periodic box from any direction. No two views show the same filaments in front of one another.
 
     Parameters
     ----------
-    shear_kms : float
-        What rotation adds to the velocity for each cell of depth.
+    side_px : int
+        Of the map.
     zoom : float
         The width of a cell in pixels.
+    shear_kms : float
+        What rotation adds to the velocity for each cell of depth.
     layer_cells : float, optional
         σ of a Gaussian layer to which the gas is confined, as in a disc that is seen from above.
 
     Returns
     -------
     brightness_k : array [channel, y, x]
-        It is periodic on the sky.
     bubbles : list of TrueShell
         The contrast of each is the share of its channels' gas, along its line of sight, that it has displaced.
     """
-    side, axes, signs = len(snapshot.gas), rng.permutation(3), rng.choice([-1, 1], 3)
-    shifts, stretch = rng.integers(side, size=3), log_uniform(rng, 0.75, 1.3) / CHANNEL_KMS  # channels for each km/s
-    if np.isfinite(layer_cells) and len(snapshot.centres):  # the layer goes through one bubble, at least
-        shifts[2] = round(rng.choice(snapshot.centres[:, axes[2]]) + side / 2) % side
-    order = np.ix_(*((sign * np.arange(side) + shift) % side for sign, shift in zip(signs, shifts, strict=True)))
-    density, velocity, pressure = (
-        snapshot.gas[..., quantity].astype(np.float32).transpose(axes)[order]  # [y, x, depth]
-        for quantity in (DENSITY, 1 + axes[2], PRESSURE)
-    )
-    channels, depths = round(stretch * (shear_kms * side + 56)), np.arange(side, dtype=np.float32)
-    layer = np.exp(-0.5 * ((depths - side / 2) / layer_cells) ** 2)
+    side, is_layer = len(snapshot.gas), np.isfinite(layer_cells)
+    axes, middle = (
+        Rotation.from_quat(rng.normal(size=4)).as_matrix(),
+        side * rng.random(3),
+    )  # the rows are y, x and depth
+    rays = 1 if zoom > LEAST_ZOOM_OF_ONE_RAY else 2
+    across = ((np.arange(rays * side_px) + 0.5) / rays - side_px / 2) / zoom
+    reach = min(side * rng.uniform(0.4, 0.7), 2.5 * layer_cells)
+    depths = np.arange(-reach, reach, dtype=np.float32)
+    cells = _cells_along(middle, axes, across, depths, side)
+
+    gas = snapshot.gas.reshape(-1, 5).astype(np.float32)
+    density, kms2 = gas[:, DENSITY], gas[:, PRESSURE] / gas[:, DENSITY]
+    if is_layer or rng.random() < 0.35:  # the densest gas is molecular, and does not shine
+        density = density / (1 + density / log_uniform(rng, 1, 6 if is_layer else 20))
+    stretch = log_uniform(rng, 0.75, 1.3) / CHANNEL_KMS  # channels for each km/s
+    channels, layer = round(stretch * (2 * shear_kms * reach + 56)), np.exp(-0.5 * (depths / layer_cells) ** 2)
 
     def channel_of(depth: Array, velocity_kms: Array) -> Array:
-        return channels / 2 + stretch * (int(signs[2]) * velocity_kms + shear_kms * (depth - side / 2))
+        return channels / 2 + stretch * (velocity_kms + shear_kms * depth)
 
-    kms2 = pressure / density
-    if np.isfinite(layer_cells) or rng.random() < 0.35:  # the densest gas is molecular, and does not shine
-        density /= 1 + density / log_uniform(rng, 1, 6 if np.isfinite(layer_cells) else 20)
     widths = np.log(stretch * np.sqrt(1.27 * kms2 + rng.uniform(0.3, 3)) / LINE_WIDTHS[0])  # atoms, and small eddies
     width_row = np.rint(widths / np.log(LINE_WIDTHS[1] / LINE_WIDTHS[0])).clip(0, len(LINE_WIDTHS) - 1).astype(np.int32)
-    place = (LINE_STEPS * channel_of(depths, velocity) + 0.5).astype(np.int32)
+    place = (LINE_STEPS * channel_of(depths, (gas[:, 1:4] @ axes[2].astype(np.float32))[cells]) + 0.5).astype(np.int32)
     offsets = np.arange(-LINE_REACH, LINE_REACH) - np.arange(LINE_STEPS)[:, None] / LINE_STEPS
     lines = np.exp(-0.5 * (offsets / LINE_WIDTHS[:, None, None]) ** 2).reshape(-1, 2 * LINE_REACH)
+    kelvin_per_cm3 = K_KMS_PER_PC_CM3 * snapshot.cell_pc * log_uniform(rng, 0.3, 2.5) / CHANNEL_KMS
     cube = euler.transfer(
-        density * layer * np.float32(K_KMS_PER_PC_CM3 * snapshot.cell_pc * log_uniform(rng, 0.3, 2.5) / CHANNEL_KMS),
-        KELVIN_PER_KMS2 * kms2,
+        density[cells] * (kelvin_per_cm3 * layer).astype(np.float32),
+        (KELVIN_PER_KMS2 * kms2)[cells],
         place // LINE_STEPS - LINE_REACH,
-        width_row * LINE_STEPS + place % LINE_STEPS,
+        (width_row * LINE_STEPS)[cells] + place % LINE_STEPS,
         (lines / lines.sum(1, keepdims=True)).astype(np.float32),
         channels,
-    )
-    zoom = round(side * zoom) / side
-    pixels = (np.arange(round(side * zoom)) + 0.5) / zoom - 0.5  # in cells
-    shares = np.maximum(1 - abs(_wrapped(pixels[:, None] - depths, side)) * min(zoom, 1), 0).astype(np.float32)
-    shares /= shares.sum(1, keepdims=True)
+    ).transpose(2, 0, 1)
 
-    y, x, depth = ((signs * (snapshot.centres[:, axes] - shifts)) % side).T
-    apart = depths - depth[:, None]
+    bubble, (y, x, depth) = _images(snapshot, middle, axes, across[-1], reach)
+    radii, wall_kms, apart = snapshot.radii[bubble], snapshot.v_exp_kms[bubble], depths - depth[:, None]
     in_its_channels = layer * np.exp(-0.5 * (shear_kms * apart / LINE_KMS) ** 2)  # [bubble, depth]
-    displaced = (in_its_channels * (abs(apart) < snapshot.radii[:, None])).sum(1) / (in_its_channels.sum(1) + 1e-9)
-    v_exp_kms = np.maximum(snapshot.v_exp_kms, STALLED_KMS) + shear_kms * snapshot.radii
-    channel = channel_of(depth, snapshot.velocities_kms[:, axes[2]])
-    geometries = np.array([channel, (y + 0.5) * zoom - 0.5, (x + 0.5) * zoom - 0.5, snapshot.radii * zoom, v_exp_kms])
-    geometries[4] *= stretch
-    is_stalled = (snapshot.v_exp_kms < STALLED_KMS) | (snapshot.radii > layer_cells)  # or its caps have left the layer
-    bubbles: list[TrueShell] = [
-        Bubble(*geometry, contrast=float(share), morphology="stalled" if stalled else "expanding")
-        for geometry, share, stalled in zip(geometries.T.tolist(), displaced, is_stalled, strict=True)
+    displaced = (in_its_channels * (abs(apart) < radii[:, None])).sum(1) / (in_its_channels.sum(1) + 1e-9)
+    geometries = [
+        channel_of(depth, snapshot.velocities_kms[bubble] @ axes[2]),
+        *(zoom * offset + (side_px - 1) / 2 for offset in (y, x)),
+        zoom * RIDGE * radii,
+        stretch * (np.maximum(wall_kms, STALLED_KMS) + shear_kms * radii),
+    ]
+    is_stalled = (wall_kms < STALLED_KMS) | (radii > layer_cells)  # or its caps have left the layer
+    is_outside = (abs(depth) > reach - radii / 3) & ~is_layer  # only one end of such a bubble lies in the gas
+    contrasts = np.where(is_outside, np.minimum(displaced, 2 * LEAST_DISPLACED), displaced)
+    bubbles = [
+        TrueShell(*geometry, contrast=float(share), morphology="stalled" if stalled else "expanding")
+        for geometry, share, stalled in zip(np.transpose(geometries).tolist(), contrasts, is_stalled, strict=True)
         if share > LEAST_DISPLACED
     ]
-    return shares @ np.ascontiguousarray(cube.transpose(2, 0, 1)) @ shares.T, bubbles
+    return np.ascontiguousarray(cube if rays == 1 else halve(cube)), bubbles
+
+
+def _cells_along(middle: Array, axes: Array, across: Array, depths: Array, side: int) -> Array:
+    """[y, x, depth]: the number of the cell at each of these offsets from the middle, along the rows of `axes`."""
+    cells = np.zeros((len(across), len(across), len(depths)), np.int32)
+    for start, (by_y, by_x, by_depth) in zip(middle + 0.5, axes.T, strict=True):
+        on_the_sky = (start + by_y * across[:, None] + by_x * across) % side + side
+        index = (on_the_sky.astype(np.float32)[..., None] + np.float32(by_depth) * depths).astype(np.int32)
+        cells = cells * side + index % side
+    return cells
+
+
+def _images(snapshot: Snapshot, middle: Array, axes: Array, width: float, reach: float) -> tuple[Array, Array]:
+    """The periodic copies of the bubbles that touch a view: whose each is, and its offsets [axis of the view, copy]."""
+    side = len(snapshot.gas)
+    boxes = int(np.hypot(2**0.5 * width, reach) / side) + 2
+    corners = side * (np.array(list(np.ndindex(*[2 * boxes + 1] * 3))) - boxes)
+    offsets = (snapshot.centres[:, None] + corners - middle) @ axes.T  # [bubble, copy, axis]
+    bubble, copy = np.nonzero((abs(offsets) - snapshot.radii[:, None, None] < (width, width, reach)).all(2))
+    return bubble, offsets[bubble, copy].T

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -25,7 +24,6 @@ EDGE_OF_GAS = 0.03  # where a spectrum has fallen to this share of its peak
 class TrueShell(Shell):
     contrast: float = field(kw_only=True)  # the share of the gas that the cavity lacks
     morphology: str = field(kw_only=True, default="expanding")
-    ridge: ClassVar[float] = 1.0  # where its wall is densest, in radii
 
     @property
     def is_visible(self) -> bool:

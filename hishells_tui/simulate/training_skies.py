@@ -50,7 +50,10 @@ GASES = (
 STALLED_SHARE, WALL_ONLY_SHARE, RAGGED_SHARE = 0.22, 0.11, 0.17  # of the painted shells
 APART = 0.7  # so that some shells overlap
 GALAXY_NOISE_K = (0.2, 8)
-MOVING_REPEATS, LEAST_MOVING_SIDE_PX = 1.25, 64  # a view of a box is repeated, so that each bubble is whole somewhere
+# A bubble goes from unseen to plain between these: the depth of its cavity in σ of the gas around, and the log of its
+# ring's brightness. They were set by where a network could find bubbles in views that it had not learned from.
+PLAIN_DEPTHS, PLAIN_LEVELS = (-0.6, 2.4), (0, 1.2)
+MOVING_SIDE_CELLS, MOVING_SIDES_PX = 150, (64, 176)  # of a view of a box; and its least and greatest side
 
 
 def training_sky(rng: Generator, kind: str, boxes: Sequence[Path]) -> Sky:
@@ -122,14 +125,14 @@ def moving_sky(rng: Generator, box: Path) -> Sky:
     """A view of gas that the Euler equations have moved, sometimes behind other gas and with painted shells too."""
     from hishells_tui.simulate.bubbles import read_snapshot, view
 
-    zoom = log_uniform(rng, 0.22, 0.6) if rng.random() < 0.2 else log_uniform(rng, 0.6, 1.5)
-    cube, shells = view(rng, read_snapshot(rng, box), shear_kms=rng.uniform(0.05, 0.8), zoom=zoom)
-    cube, shells = _repeated(cube, shells, max(round(MOVING_REPEATS * cube.shape[1]), LEAST_MOVING_SIDE_PX))
+    zoom = log_uniform(rng, 0.22, 0.6) if rng.random() < 0.2 else log_uniform(rng, 0.6, 1.6)
+    side_px = round(np.clip(MOVING_SIDE_CELLS * zoom, *MOVING_SIDES_PX))
+    cube, bubbles = view(rng, read_snapshot(rng, box), side_px, zoom, shear_kms=rng.uniform(0.05, 0.8))
     if rng.random() < 0.25:
         veil = PAINTED[rng.choice(["cascade", "clouds"])](rng, cube.shape)
         cube += veil * (log_uniform(rng, 0.1, 1.2) * cube.mean() / veil.mean())
     noise_k = float(cube.mean((1, 2)).max()) / log_uniform(rng, 3, 150)
-    shells = [_as_seen(cube, shell, noise_k) for shell in shells]
+    shells = list(bubbles)
     if rng.random() < (0.15 if shells else 0.7):
         population = Population((3.5, cube.shape[1] / 5), (3, 12), (0.4, 1), least_gas=0.1)
         painted = place_shells(rng, cube, rng.poisson(4 if shells else 10), population, 1, shells)
@@ -138,23 +141,24 @@ def moving_sky(rng: Generator, box: Path) -> Sky:
         _dilute(rng, cube)
     if rng.random() < 0.15:
         shells += _add_fast_shells(rng, cube, noise_k)
-    return _observed(rng, cube, shells, noise_k, absorption=0.3)
+    return _as_seen(_observed(rng, cube, shells, noise_k, absorption=0.3), len(bubbles), noise_k)
 
 
 def moving_disc_sky(rng: Generator, box: Path) -> Sky:
     """A layer of moving gas from above, spread over a rotating disc. Its holes are ragged, and seldom empty."""
     from hishells_tui.simulate.bubbles import read_snapshot, view
 
-    layer, holes = view(rng, read_snapshot(rng, box), 0, log_uniform(rng, 0.2, 1), log_uniform(rng, 4, 14))
-    shape = (int(rng.choice([48, 64, 96])), *[max(layer.shape[1], round(log_uniform(rng, 64, 150)))] * 2)
-    layer, holes = _repeated(ndimage.gaussian_filter1d(layer, log_uniform(rng, 0.5, 4), axis=0), holes, shape[1])
+    shape = (int(rng.choice([48, 64, 96])), *[round(log_uniform(rng, 64, 140))] * 2)
+    layer, holes = view(rng, read_snapshot(rng, box), shape[1], log_uniform(rng, 0.2, 1), 0, log_uniform(rng, 4, 14))
+    layer = ndimage.gaussian_filter1d(layer, log_uniform(rng, 0.5, 4), axis=0)
     layer += rng.uniform(0, 0.4) * layer.mean((1, 2), keepdims=True)  # the thick, warm gas above it
     column, centre = disc(rng, shape)
     channels = centre + np.arange(len(layer))[:, None, None] - len(layer) / 2
     cube = deposit(layer * column, channels, np.arange(column.size).reshape(column.shape), shape)
     cube *= rng.uniform(15, 70) / skies.bright_level(cube)
-    seen = [_as_seen(cube, _in_its_line(cube, hole), GALAXY_NOISE_K[0]) for hole in holes]
-    return _observed_galaxy(rng, cube, seen)
+    holes = [_in_its_line(cube, hole) for hole in holes]
+    observed, noise_k = _observed_galaxy(rng, cube)
+    return _as_seen(Sky(observed, holes), len(holes), noise_k)
 
 
 def galaxy_sky(rng: Generator) -> Sky:
@@ -174,7 +178,7 @@ def galaxy_sky(rng: Generator) -> Sky:
             (paint_ragged if rng.random() < ragged_share else paint_stalled)(rng, cube, hole, pierces_all=True)
         else:
             paint_expanding(rng, cube, hole)
-    return _observed_galaxy(rng, cube, holes)
+    return Sky(_observed_galaxy(rng, cube)[0], holes)
 
 
 def smooth_galaxy_sky(rng: Generator) -> Sky:
@@ -182,48 +186,50 @@ def smooth_galaxy_sky(rng: Generator) -> Sky:
     side = round(log_uniform(rng, 40, 110))
     cube = galaxy(rng, (int(rng.choice([64, 96])), side, side))
     cube = ndimage.gaussian_filter(cube, (rng.uniform(0.5, 3), *[side / rng.uniform(18, 50)] * 2))
-    return _observed_galaxy(rng, cube * (rng.uniform(15, 70) / skies.bright_level(cube)), [])
+    return Sky(_observed_galaxy(rng, cube * (rng.uniform(15, 70) / skies.bright_level(cube)))[0], [])
 
 
-def _observed_galaxy(rng: Generator, cube: Array, holes: list[TrueShell]) -> Sky:
+def _observed_galaxy(rng: Generator, cube: Array) -> tuple[Array, float]:
+    """The cube as observed, and its noise in kelvin."""
     if rng.random() < 0.25:  # the Milky Way in front of it
         line = np.exp(-0.5 * ((np.arange(len(cube)) - len(cube) * rng.random()) / rng.uniform(3, 12)) ** 2)
         texture = np.exp(0.5 * fractal(rng, cube.shape, 3.8, (0.5, 1, 1)))
         cube += log_uniform(rng, 0.5, 10) * line[:, None, None] * texture
     if rng.random() < 0.35:
         skies.remove_large_scales(rng, cube)
-    cube = _scanned(rng, cube, log_uniform(rng, *GALAXY_NOISE_K))
+    noise_k = log_uniform(rng, *GALAXY_NOISE_K)
+    cube = _scanned(rng, cube, noise_k)
     if rng.random() < 0.4:  # galaxies are often observed in channels that are several times wider than the grid's
         known, width = np.isfinite(cube), rng.uniform(0.7, 2)
         total, weight = (ndimage.gaussian_filter1d(np.where(known, a, np.float32(0)), width, 0) for a in (cube, 1))
         cube = total / np.where(known, weight, np.nan)
-    return Sky(cube, holes)
+    return cube, noise_k
 
 
-def _repeated(cube: Array, shells: list[TrueShell], side_px: int) -> tuple[Array, list[TrueShell]]:
-    """A periodic sky and its shells, repeated to fill a square of this side."""
-    starts = range(0, side_px, cube.shape[1])
-    copies = [replace(shell, y=shell.y + y, x=shell.x + x) for shell in shells for y in starts for x in starts]
-    repeated = np.tile(cube, (1, len(starts), len(starts)))[:, :side_px, :side_px]
-    return repeated.copy(), [shell for shell in copies if max(shell.y, shell.x) < side_px - 0.5]
+def _as_seen(sky: Sky, bubbles: int, noise_k: float) -> Sky:
+    """The first so many shells get the contrast that the observed cube shows, in place of the share displaced."""
+    floor_k = noise_k + 0.01 * skies.bright_level(np.nan_to_num(sky.brightness_k))
+    seen = [replace(b, contrast=b.contrast * _plainness(sky.brightness_k, b, floor_k)) for b in sky.shells[:bubbles]]
+    return Sky(sky.brightness_k, seen + sky.shells[bubbles:])
 
 
-def _as_seen(cube: Array, bubble: TrueShell, noise_k: float) -> TrueShell:
-    """With the contrast that the cube shows. That is the mean of two measures, neither above the share displaced.
+def _plainness(cube: Array, bubble: TrueShell, floor_k: float) -> float:
+    """From 0 to 1: how far a cavity lies below its ring, against the ups and downs of the gas around, and the noise.
 
-    One is that share, lowered where the gas is faint. The other is the cavity's depth below the ring around it, in the
-    log of brightness, so that a few bright clouds count little. By itself it would favour the voids of chance.
+    It is taken in the log of brightness above `floor_k`, so that a few bright clouds count little.
     """
-    reach = (max(1, bubble.v_exp_channels / 2), 1.5 * bubble.radius_px, 1.5 * bubble.radius_px)
+    reach = (max(1, bubble.v_exp_channels / 2), 2 * bubble.radius_px, 2 * bubble.radius_px)
     box = box_around((bubble.channel, bubble.y, bubble.x), reach, cube.shape)
     y, x = np.ogrid[box[1], box[2]]
     across = np.hypot(y - bubble.y, x - bubble.x) / bubble.radius_px
-    floor_k = noise_k + 0.01 * skies.bright_level(cube)
-    inside, ring = (np.log1p(cube[box][:, where].clip(0) / floor_k) for where in (across < 0.7, across > 0.85))
-    if not inside.size or not ring.size:
-        return replace(bubble, contrast=0)
-    depth = np.clip(-np.expm1(inside.mean() - ring.mean()), 0, bubble.contrast)
-    return replace(bubble, contrast=float(depth - bubble.contrast * np.expm1(-ring.mean())) / 2)
+    total, count = np.nansum(np.arcsinh(cube[box] / floor_k), 0), np.isfinite(cube[box]).sum(0, np.float32)
+    inside, ring, around = (where & (count > 0) for where in (across < 0.65, abs(across - 1.1) < 0.3, across > 0.8))
+    if not inside.any() or not ring.any():
+        return 0
+    cavity_level, ring_level = (total[where].sum() / count[where].sum() for where in (inside, ring))
+    smooth_total, smooth_count = (ndimage.gaussian_filter(a, bubble.radius_px / 4)[around] for a in (total, count))
+    depth = (ring_level - cavity_level) / (np.std(smooth_total / smooth_count) + 1e-6)
+    return float(np.interp(depth, PLAIN_DEPTHS, (0, 1)) * np.interp(ring_level, PLAIN_LEVELS, (0, 1)))
 
 
 def _in_its_line(cube: Array, hole: TrueShell) -> TrueShell:

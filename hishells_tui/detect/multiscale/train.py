@@ -36,7 +36,7 @@ FIRST_TURNS = (  # of the kinds of sky that the network begins with
     *("crowded", "moving", "milky way", "crowded", "moving", "milky way"),
     *("galaxy", "moving", "crowded", "milky way", "moving", "moving disc"),
 )
-LATER_TURNS = ("plane", "plane", "moving")  # the hardest to tell from shells, which join halfway
+LATER_TURNS = ("plane", "moving", "moving disc", "moving", "plane", "moving")  # the hardest, which join halfway
 _OTHERS = ("moving", "milky way", "plane", "moving", "milky way", "galaxy", "moving", "plane", "milky way", "moving")
 TURNS = ("crowded", *_OTHERS, "moving disc", "smooth galaxy", *_OTHERS, "moving disc")  # of the ranker's skies
 LEAST_SKIES_FOR_NETWORK = 200
@@ -81,7 +81,7 @@ class MultiscaleTrainer(Trainer):
         spared = max(1, int(RANKER_BOXES * len(boxes)))
         count, maps_of = NETWORK_SKIES * skies, partial(_sky_maps, seed, boxes[:-spared])
         first = cache.files("skies", partial(maps_of, FIRST_TURNS), range(count))
-        later = cache.files("harder skies", partial(maps_of, LATER_TURNS), range(count, count + count // 4))
+        later = cache.files("harder skies", partial(maps_of, LATER_TURNS), range(count, count + count // 2))
 
         from hishells_tui.detect.multiscale.train_network import train_network
 
@@ -95,9 +95,7 @@ class MultiscaleTrainer(Trainer):
         return turns[number % len(turns)]
 
     def simulate(self, rng: Generator, number: int) -> Sky:
-        sky = training_sky(rng, self.kind_of(number), self.boxes)
-        # The network is taught the edge of a cavity, which is what it sees. The radius of a shell is that of its wall.
-        return replace(sky, shells=[replace(shell, radius_px=shell.ridge * shell.radius_px) for shell in sky.shells])
+        return training_sky(rng, self.kind_of(number), self.boxes)
 
     def finder(self, rng: Generator, voxels: Voxels, channel_kms: float, work: Workspace) -> "Peaks":
         assert self.proposer
