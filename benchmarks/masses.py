@@ -4,7 +4,7 @@ python -m benchmarks.masses [PATH...]
 
 With no PATH, shells of known mass are simulated in thin gas and in opaque gas, and two boxes of moving gas are evolved,
 which needs numba. Noise alone is weighed too, and the caps of other shells are named.
- A PATH is an .npz file of `simulate.bubbles.box_arrays`, or a folder of
+A PATH is an .npz file of `simulate.bubbles.box_arrays`, or a folder of
 cubes with a masses.csv that gives each shell's cube, geometry and mass_msun at 2 kpc.
 """
 
@@ -29,7 +29,7 @@ from hishells_tui.simulate.shells import Population, place_shells
 from tests.measure.swept import MSUN_AT_2_KPC, accuracy, as_published, sweep_at_random, turbulence
 
 FIRST_SEED, SKIES, SHAPE = 2000, 6, (96, 160, 160)
-THIN = np.array([1e-3, 1, 1, 1, 1e-3], np.float32)  # scales a box's density and pressure, so that its gas is thin
+THIN = np.array([1e-3, 0, 0, 0, 1e-2], np.float32)  # the density, velocity and pressure of optically thin gas at rest
 
 Sky = tuple[Array, Grid, ShellTable, Array]  # with its shells, and their masses in K pixel² channel
 
@@ -52,7 +52,7 @@ def swept_skies(is_opaque: bool) -> Iterator[Sky]:
 
 def moving_skies(files: list[Path]) -> Iterator[Sky]:
     """A bubble's mass is that of the gas that filled its sphere before it was blown."""
-    from hishells_tui.simulate.bubbles import Snapshot, box_arrays, view
+    from hishells_tui.simulate.bubbles import RIDGE, Snapshot, box_arrays, view
 
     boxes = map(np.load, files) if files else (box_arrays(np.random.default_rng(FIRST_SEED + n)) for n in range(2))
     for seed, arrays in enumerate(boxes, FIRST_SEED):
@@ -61,13 +61,19 @@ def moving_skies(files: list[Path]) -> Iterator[Sky]:
             box = Snapshot(
                 **{field.name: np.asarray(arrays[f"{field.name}_{number}"])[()] for field in fields(Snapshot)}
             )
-            cube, shells = view(np.random.default_rng([seed, number]), box, shear_kms, 1)
-            thin = view(np.random.default_rng([seed, number]), replace(box, gas=box.gas * THIN), shear_kms, 1)[0]
-            brightness_of_gas = thin.sum(dtype=float) / THIN[0] / box.gas[..., 0].sum(dtype=float)
-            side, masses = len(before), []
-            for centre, radius in zip(box.centres, box.radii, strict=True):
-                offsets = np.ix_(*((np.arange(side) - along + side / 2) % side - side / 2 for along in centre))
-                masses.append(brightness_of_gas * before[sum(offset**2 for offset in offsets) < radius**2].sum())
+            side = len(before)
+            cube, shells = view(np.random.default_rng([seed, number]), box, side, 1, shear_kms)
+            # With no shear, a bubble's contrast is its share of the depth. So even gas gives the brightness of a cell.
+            even_gas = replace(box, gas=np.broadcast_to(THIN, box.gas.shape))
+            even, unsheared = view(np.random.default_rng([seed, number]), even_gas, side, 1, 0)
+            cell_share = np.median([shell.contrast * RIDGE / (2 * shell.radius_px) for shell in unsheared])
+            brightness_of_gas = cell_share * np.median(even.sum(0)) / THIN[0]
+            shells, masses = [shell for shell in shells if shell.is_visible], []
+            for shell in shells:
+                bubble = abs(RIDGE * box.radii - shell.radius_px).argmin()
+                offsets = np.ix_(*((np.arange(side) - at + side / 2) % side - side / 2 for at in box.centres[bubble]))
+                is_inside = sum(offset**2 for offset in offsets) < box.radii[bubble] ** 2
+                masses.append(brightness_of_gas * before[is_inside].sum())
             truth = ShellTable.of(shells).only(*CENTRE_AND_SIZE)
             yield *observed(np.random.default_rng(seed), cube), truth, np.array(masses)
 

@@ -62,7 +62,7 @@ def test_a_search_runs_the_very_network_that_is_trained_on_maps_of_another_size(
     with torch.no_grad():
         [expected], _ = network(torch.from_numpy(maps.voxels[None]), torch.from_numpy(maps.cells[None]))
     onnx = training.to_onnx(network)
-    answers = Proposer(onnx).answer(maps)
+    answers = Proposer(onnx).answer(maps, both_ways=False)
     np.testing.assert_allclose(answers.log_odds[CAVITY][maps.has_data], expected[CAVITY][maps.has_data], atol=0.01)
     np.testing.assert_allclose(answers.geometry[CAVITY, 0], expected[len(KINDS)], atol=0.01)
     assert training.__file__.encode() not in onnx

@@ -29,26 +29,42 @@ def test_gas_settles_into_the_warm_or_the_cold_phase(density_cm3, low_k, high_k)
     assert low_k < euler.KELVIN_PER_KMS2 * gas[0, 0, 0, euler.PRESSURE] / density_cm3 < high_k
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_view_shows_a_bubble_where_it_says_that_it_is(seed):
+def uniform_gas_with_a_bubble():
     gas, centre = box((48, 48, 48), 1, 2), np.array([10, 22, 35])
     offsets = np.moveaxis(np.indices(gas.shape[:3]), 0, -1) - centre
     gas[..., 1:4] = velocity_kms = (3, -2, 1)
     gas[np.linalg.norm(offsets, axis=-1) < 7] *= np.float32([1e-3, 1, 1, 1, 1e-3])
-    snapshot = bubbles.Snapshot(gas, 2, centre[None], np.array([7]), np.array([velocity_kms]), np.array([0]))
-    cube, [shell] = bubbles.view(np.random.default_rng(seed), snapshot, shear_kms=1, zoom=1.5)
-    spectrum = cube[:, round(shell.y), round(shell.x)]
-    assert spectrum[round(shell.channel)] < 0.05 * np.median(cube[round(shell.channel)])
-    assert (shell.radius_px, shell.morphology) == (10.5, "stalled")
+    return bubbles.Snapshot(gas, 2, centre[None], np.array([7]), np.array([velocity_kms]), np.array([0]))
 
 
-@pytest.mark.parametrize(("shear_kms", "share"), [(0, 13 / 48), (3, 1)])
-def test_a_bubble_displaces_its_share_of_the_depth_unless_shear_sorts_the_gas_by_velocity(shear_kms, share):
-    snapshot = bubbles.Snapshot(
-        box((48, 48, 48), 1, 2), 2, np.full((1, 3), 24), np.array([7]), np.zeros((1, 3)), np.ones(1)
-    )
-    shares = [bubbles.view(np.random.default_rng(n), snapshot, shear_kms, zoom=1)[1][0].contrast for n in range(5)]
-    assert np.median(shares) == pytest.approx(share, abs=0.01)
+def whole_bubbles(seed, side_px, zoom, shear_kms):
+    cube, shells = bubbles.view(np.random.default_rng(seed), uniform_gas_with_a_bubble(), side_px, zoom, shear_kms)
+    return cube, [s for s in shells if s.is_visible and 0 < min(s.y, s.x) and max(s.y, s.x) < side_px - 1]
+
+
+@pytest.mark.parametrize(("seed", "zoom"), [(0, 1), (1, 0.7), (2, 0.45)])
+def test_a_view_from_any_side_shows_each_bubble_where_it_says_that_it_is(seed, zoom):
+    cube, shells = whole_bubbles(seed, round(120 * zoom), zoom, shear_kms=1)
+    assert shells
+    for shell in shells:
+        channel = cube[round(shell.channel)]
+        assert channel[round(shell.y), round(shell.x)] < 0.05 * np.median(channel)
+        assert (shell.radius_px, shell.morphology) == (pytest.approx(1.1 * 7 * zoom), "stalled")
+
+
+def test_a_view_names_every_hole_that_it_shows():
+    cube, shells = bubbles.view(np.random.default_rng(3), uniform_gas_with_a_bubble(), 150, 1, shear_kms=0)
+    column = cube.sum(0)
+    y, x = np.nonzero(column < 0.9 * np.median(column))
+    assert len(y) and (np.min([np.hypot(y - s.y, x - s.x) / s.radius_px for s in shells], 0) < 1).all()
+
+
+def test_a_bubble_displaces_its_share_of_the_depth_unless_shear_sorts_the_gas_by_velocity():
+    def shares(shear_kms):
+        return [shell.contrast for shell in whole_bubbles(0, 100, 0.6, shear_kms)[1]]
+
+    assert 14 / (1.4 * 48) < np.median(shares(0)) < 14 / (0.8 * 48)  # a view is 0.8 to 1.4 boxes deep
+    assert np.median(shares(3)) == pytest.approx(1, abs=0.01)
 
 
 def test_an_opaque_line_is_as_bright_as_its_spin_temperature():

@@ -19,7 +19,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or onnxruntime reports to
 # The network answers for each cell with the log odds of each of KINDS, and then the GEOMETRY of each.
 CAVITY, CAP = KINDS = (0, 1)  # the centre of a shell; and the cap of a fast one, beyond the other gas
 GEOMETRY = ("channel", "y", "x", "radius", "v_exp", "side")  # the last is +1 if a cap's shell is at higher channels
-EMBEDDING = 32  # the width of its last hidden layer
+ANSWERS, EMBEDDING = len(KINDS) * (1 + len(GEOMETRY)), 32  # the second is the width of its last hidden layer
 RADII_PX = ((1.5, 7.1), (3.1, 7.1))  # that it looks for, in the pixels of the finest octave and of each other one
 USUAL_RADIUS_PX, USUAL_V_EXP_CHANNELS = 4.5, (8, 30)  # from which it gives departures; the speed is by kind
 OFFSET_UNITS, LOG_UNIT = (4, 2, 2), 1 / 3  # in channels and pixels, and in the log of a size: each error is about 0.3
@@ -28,6 +28,10 @@ NO_DATA = -30  # the log odds of a blank cell
 NEIGHBOURS = np.array(list(np.ndindex(3, 3, 3))).T - 1
 # The *response* is the log odds on the scale of `min_response`. At its default, a mosaic has some hundred peaks.
 EVEN_ODDS_RESPONSE, LOG_ODDS_PER_RESPONSE = 5.75, 1.5
+
+MIRROR = np.s_[:, ::-1, ::-1, ::-1]
+_GEOMETRY_SIGNS = [1 if name in ("radius", "v_exp") else -1 for name in GEOMETRY]
+MIRRORED_SIGNS = np.array([1] * len(KINDS) + _GEOMETRY_SIGNS * len(KINDS) + [1] * EMBEDDING, np.int8)[:, None, None, None]
 
 SLAB_CELLS = 400_000  # the network takes 0.7 kB for each cell that it is given at once
 SLAB_MARGIN_PX = 16  # what lies further off hardly changes an answer
@@ -50,7 +54,8 @@ class Answers:
 
     log_odds: Array  # [kind, ...]: very low where there are no data
     geometry: Array  # [kind, GEOMETRY, ...]
-    embedding: Array  # [EMBEDDING and then the maps of LINE_OF_SIGHT, ...]
+    embedding: Array  # [EMBEDDING, ...]
+    line_of_sight: Array  # [LINE_OF_SIGHT, ...]: those maps, as bytes
 
     def peaks(self, least_response: float) -> ShellTable:
         """A shell for each cell whose response is above this and above its neighbours'."""
@@ -72,8 +77,8 @@ class Answers:
         geometry[:3] = 2 * inside + 0.5 + geometry[:3].clip(-1.5, 1.5) * np.array(OFFSET_UNITS)[:, None, None]
         seen_channel, y, x, radius, v_exp, side = (geometry * shares).sum(2)
         v_exp = USUAL_V_EXP_CHANNELS[kind] * np.exp(np.clip(LOG_UNIT * v_exp, -1.2, 1.2))
-        highest = log_odds.max(1)
-        embedding = [*(self.embedding[:, *inside] * shares).sum(2), np.log(chances.sum(1)) - np.log(expit(highest))]
+        units = np.concatenate([self.embedding[:, *inside], self.line_of_sight[:, *inside] / STEPS_PER_UNIT])
+        embedding = [*((units * chances).sum(2) / chances.sum(1)), np.log(chances.sum(1))]
         return ShellTable(
             {
                 "channel": seen_channel + (kind == CAP) * np.sign(side) * CAP_SPEED * v_exp,
@@ -85,7 +90,7 @@ class Answers:
                 "stretch": np.zeros(len(y)),
                 "shear": np.zeros(len(y)),
                 "is_cap": np.full(len(y), kind == CAP),
-                "response": response_of(highest),
+                "response": response_of(log_odds.max(1)),
                 "embedding": np.array(embedding, np.float32).T,
             }
         )
@@ -116,23 +121,35 @@ class Proposer:
         except Exception as error:  # its errors have no other class in common
             raise UserError(f"The model's network cannot be loaded: {error}") from None
 
-    def answer(self, maps: Maps) -> Answers:
-        """Run the network, on a few slabs of rows in turn if the maps are large."""
-        shape, rows = maps.has_data.shape, maps.voxels.shape[2]
-        answers = np.empty((len(KINDS) * (1 + len(GEOMETRY)), *shape), np.float16)
-        embedding = np.empty((EMBEDDING + len(LINE_OF_SIGHT), *shape), np.float16)
-        embedding[EMBEDDING:] = maps.cells[[CELL_MAPS.index(name) for name in LINE_OF_SIGHT]] / STEPS_PER_UNIT
-        count = min(-(-maps.has_data.size // SLAB_CELLS), -(-rows // (2 * SLAB_MARGIN_PX)))
+    def answer(self, maps: Maps, both_ways: bool) -> Answers:
+        """Run the network. `both_ways` gives the mean with its answer for the mirror image, which is steadier."""
+        outputs = self._outputs(maps.voxels, maps.cells)
+        if both_ways:
+            # The margin of one cell also changes which cells the network joins into its coarse ones.
+            mirrored = (np.pad(a, [(0, 0), *[(n, n)] * 3])[MIRROR] for a, n in ((maps.voxels, 2), (maps.cells, 1)))
+            outputs += MIRRORED_SIGNS * self._outputs(*mirrored)[MIRROR][:, 1:-1, 1:-1, 1:-1]
+            outputs /= 2
+        log_odds, geometry, embedding = np.split(outputs, [len(KINDS), ANSWERS])
+        return Answers(
+            np.where(maps.has_data, log_odds, np.float32(NO_DATA)),
+            geometry.reshape(len(KINDS), len(GEOMETRY), *log_odds.shape[1:]),
+            embedding,
+            maps.cells[[CELL_MAPS.index(name) for name in LINE_OF_SIGHT]],
+        )
+
+    def _outputs(self, voxels: Array, cells: Array) -> Array:
+        """[ANSWERS and then EMBEDDING, ...] for each cell. Large maps are given to it in a few slabs of rows."""
+        outputs, rows = np.empty((ANSWERS + EMBEDDING, *cells.shape[1:]), np.float16), voxels.shape[2]
+        count = min(-(-cells[0].size // SLAB_CELLS), -(-rows // (2 * SLAB_MARGIN_PX)))
         seams = [SIDE_MULTIPLE * (rows // SIDE_MULTIPLE * slab // count) for slab in range(count + 1)]
 
         def run_slab(slab: int) -> None:
             start, stop = seams[slab : slab + 2]
             first, last = max(0, start - SLAB_MARGIN_PX), min(rows, stop + SLAB_MARGIN_PX)
-            inputs = {"voxels": maps.voxels[:, :, first:last], "cells": maps.cells[:, :, first // 2 : last // 2]}
-            outputs = self._session.run(None, {name: values[None].copy() for name, values in inputs.items()})
-            for whole, [part] in zip((answers, embedding[:EMBEDDING]), outputs, strict=True):
+            inputs = {"voxels": voxels[:, :, first:last], "cells": cells[:, :, first // 2 : last // 2]}
+            parts = self._session.run(None, {name: values[None].copy() for name, values in inputs.items()})
+            for whole, [part] in zip(np.split(outputs, [ANSWERS]), parts, strict=True):
                 whole[:, :, start // 2 : stop // 2] = part[:, :, (start - first) // 2 : (stop - first) // 2]
 
         with_idle_threads(run_slab, range(count))
-        log_odds = np.where(maps.has_data, answers[: len(KINDS)].astype(np.float32), np.float32(NO_DATA))
-        return Answers(log_odds, answers[len(KINDS) :].reshape(len(KINDS), len(GEOMETRY), *shape), embedding)
+        return outputs

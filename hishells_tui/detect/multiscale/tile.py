@@ -34,7 +34,8 @@ class TileSearch:
         if not white or not self._matched:
             return None
         matched = MatchedFilter(white) if half else self._matched
-        return self._proposer.answer(octave_maps(self._observed, self._absorbed, white, matched, bool(half)))
+        maps = octave_maps(self._observed, self._absorbed, white, matched, bool(half))
+        return self._proposer.answer(maps, both_ways=bool(half))  # the finest octave is too large to be done twice
 
     @cached_property
     def _fitter(self) -> Fitter:

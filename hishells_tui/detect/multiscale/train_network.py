@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from hishells_tui.detect.multiscale.crops import CROP, Batch, CropPool
 from hishells_tui.detect.multiscale.maps import CELL_MAPS, SIDE_MULTIPLE, STEPS_PER_UNIT, VOXEL_MAPS
-from hishells_tui.detect.multiscale.propose import EMBEDDING, GEOMETRY, KINDS
+from hishells_tui.detect.multiscale.propose import ANSWERS, EMBEDDING, GEOMETRY, KINDS
 
 FINE_WIDTH, COARSE_WIDTH, COARSE_BLOCKS = 32, 64, 4  # the coarse cells are an eighth as many, so they can be wide
 BATCH, STEPS_PER_ROUND, SKIES_PER_ROUND = 8, 400, 320  # a round has its skies in memory, and ends with a checkpoint
@@ -61,7 +61,7 @@ class ShellNetwork(nn.Module):
             nn.ConvTranspose3d(COARSE_WIDTH, FINE_WIDTH, 2, stride=2, bias=False),
         )
         self.joined = nn.Sequential(Block(FINE_WIDTH), *_normalised(nn.Conv3d(FINE_WIDTH, EMBEDDING, 1, bias=False)))
-        self.answer = nn.Conv3d(EMBEDDING, len(KINDS) * (1 + len(GEOMETRY)), 1)
+        self.answer = nn.Conv3d(EMBEDDING, ANSWERS, 1)
         with torch.no_grad():
             self.answer.weight *= 0.3
             self.answer.bias[: len(KINDS)] = FIRST_LOG_ODDS
