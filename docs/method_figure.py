@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from hishells_tui import find_shells, open_cube
 from hishells_tui.arrays import Array
 from hishells_tui.cube.grid import Grid
-from hishells_tui.detect.multiscale.tile import TileSearch
+from hishells_tui.detect.multiscale.search import TileSearch
 from hishells_tui.detect.multiscale.whiten import whiten
 from hishells_tui.detect.registry import METHODS
 from hishells_tui.measure.fit import model_shell

@@ -47,7 +47,7 @@ def _checked(settings: type[Settings], method: str, name: str, value: Any) -> An
         hint = f"Did you mean {close[0]}?" if close else f"Its settings are {', '.join(known)}."
         raise UserError(f"{method} has no setting {name!r}. {hint}")
     (low, high), choices = known[name].metadata["range"], known[name].metadata["choices"]
-    kind = int if known[name].type is int else float
+    kind = int if known[name].type in (int, "int") else float
     if choices:
         if value not in choices:
             raise UserError(f"{name} is one of {', '.join(choices)}, not {value!r}.")

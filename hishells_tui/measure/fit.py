@@ -277,13 +277,7 @@ RIDGE_RADII = (1.05, 1.35)  # a wall is seen if the first of these rings is brig
 USUAL_STEP_RADII = (1.25, 1.55)  # two rings as far apart outside the wall, which show how much such rings differ
 RING_HALF_WIDTH, RING_HALF_BAND = 0.1, 0.5  # of each ring: in radii, and in expansion velocities
 
-# Heights in σ of the same measure in the gas around. They are low because the fit has already said where to look.
-RING_SEEN, CAP_SEEN = 1.0, 2.0
-CLOSURE_SIGNIFICANCE = 2.5  # with which a cavity must end in velocity, for a cap to be looked for there
-CAPS = np.array(["none", "approaching", "receding", "both"], object)
-CAP_REACH = 0.3  # a cap is looked for within so many expansion velocities of where the fit puts it
-SIGMA_PER_MEDIAN = 1.48  # of the sizes of Gaussian deviations
-CAP_STEPS = 2  # steps of SPEEDS from a cap to the gas that it is compared with
+RING_SEEN = 1.0  # in σ of the same step in the gas around. It is low because the fit has already said where to look
 
 
 def mean_within(sums: Array, covered: Array, region: Array) -> Array:
@@ -362,34 +356,3 @@ def ring_completeness(kelvin: Array, coverage: Array) -> Array:
     ridge, usual = step(*RIDGE_RADII), np.sqrt(np.mean(step(*USUAL_STEP_RADII) ** 2, 1, keepdims=True))
     smoothed_ridge = (np.roll(ridge, 1, 1) + 2 * ridge + np.roll(ridge, -1, 1)) / 4
     return (smoothed_ridge > RING_SEEN * usual).mean(1)
-
-
-def caps_seen(kelvin: Array, coverage: Array, closures: Array) -> dict[str, Array]:
-    """Tell which caps of each shell stand out in the spectrum through its core.
-
-    Parameters
-    ----------
-    kelvin, coverage
-        [shell, sector, radius, speed], as for `measure_contrast`.
-    closures
-        [shell, approaching or receding]: the significance in σ with which the cavity ends there.
-
-    Returns
-    -------
-    dict
-        `caps`, one of CAPS, and `v_exp_is_limit`, which is true where no cap is seen. Each is [shell].
-    """
-
-    def spectra(zone: Array, parts: int) -> Array:
-        return _summed_spectra(kelvin, zone, parts) / (_summed_spectra(coverage, zone, parts) + 1e-9)
-
-    around = spectra(RADII > SURROUNDINGS, 1)
-    centre, quadrants = (spectra(RADII < CORE, 1) - around)[:, 0], spectra(RADII > SURROUNDINGS, 4) - around
-    steps_around = quadrants[..., CAP_STEPS:] - quadrants[..., :-CAP_STEPS]
-    usual = np.sqrt(np.median(steps_around**2, (1, 2))) * SIGMA_PER_MEDIAN
-    places = np.flatnonzero(abs(SPEEDS - 1) < CAP_REACH)
-    approaching, receding = (
-        (closure > CLOSURE_SIGNIFICANCE) & ((line[:, places] - line[:, places + CAP_STEPS]).max(1) > CAP_SEEN * usual)
-        for line, closure in zip((centre[:, ::-1], centre), closures.T, strict=True)
-    )
-    return {"caps": CAPS[approaching + 2 * receding], "v_exp_is_limit": ~(approaching | receding)}

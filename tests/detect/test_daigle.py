@@ -4,6 +4,7 @@ import pytest
 from hishells_tui.arrays import Table
 from hishells_tui.cube.grid import Grid
 from hishells_tui.detect.blobs import find_blobs
+from hishells_tui.detect.daigle2003 import DaigleSettings
 from hishells_tui.detect.daigle2003.search import (
     WEIGHTS,
     Committee,
@@ -15,7 +16,6 @@ from hishells_tui.detect.daigle2003.search import (
     subtract_mean_spectrum,
     within,
 )
-from hishells_tui.detect.daigle2003.settings import DaigleSettings
 from hishells_tui.detect.registry import METHODS
 from hishells_tui.detect.workspace import Workspace
 from hishells_tui.simulate.gas import perseus_arm

@@ -22,11 +22,10 @@ def test_shells_come_back_with_their_place_size_and_speed(found):
     np.testing.assert_allclose(fitted(found)[:, 4], TRUTH[:, 4], rtol=0.2)
 
 
-def test_a_closed_shell_has_its_contrast_ring_and_caps(found):
+def test_a_closed_shell_has_its_contrast_and_a_whole_ring(found):
     best = found.candidates.select(slice(3))
     np.testing.assert_allclose(best["contrast"], 0.7, atol=0.1)
     assert (best["ring_completeness"] > 0.9).all()
-    assert "none" not in best["caps"]  # turbulence may hide one
     assert not (best["is_cut"] | best["near_blanks"] | best["near_absorber"] | best["is_opaque"]).any()
 
 
@@ -134,22 +133,17 @@ def test_a_shell_put_into_observed_high_latitude_gas_comes_back_on_top(observed)
     np.testing.assert_allclose(fitted(observed_shells(cube, voxels)), [shell], atol=1.5)
 
 
-@pytest.mark.parametrize(
-    ("bare", "ring", "caps"),
-    [(np.s_[:0], 1, "both"), (np.s_[36:], 1, "approaching"), (np.s_[:], 0, "none")],
-    ids=["closed", "one cap", "no wall"],
-)
-def test_the_ring_and_the_caps_are_seen_only_where_there_is_a_wall(bare, ring, caps):
+@pytest.mark.parametrize(("bare", "ring"), [(np.s_[36:], 1), (np.s_[:], 0)], ids=["one cap", "no wall"])
+def test_the_ring_is_seen_only_where_there_is_a_wall(bare, ring):
     cube = field(shells=[(32, 48, 48, 8, 7)])
     cube[bare] = np.minimum(cube, gas())[bare]
     shell = detect(cube).candidates.rows()[0]
     assert shell["ring_completeness"] == pytest.approx(ring, abs=0.2)
-    assert shell["caps"] == caps
 
 
 def test_a_stalled_shell_is_found_as_a_ring_without_caps():
     cube = gas()
     add_shell(cube, 32, 48, 48, 12, 4, caps=False)
     shell = detect(cube).candidates.rows()[0]
-    assert (shell["score"] > 0.9, shell["caps"]) == (True, "none")
+    assert shell["score"] > 0.9
     assert shell["radius_px"] == pytest.approx(12, rel=0.07)

@@ -6,7 +6,7 @@ import pytest
 from hishells_tui.detect.multiscale.crops import CropPool, sky_arrays
 from hishells_tui.detect.multiscale.maps import Maps
 from hishells_tui.detect.multiscale.propose import CAVITY, KINDS, Proposer
-from hishells_tui.detect.multiscale.tile import TileSearch
+from hishells_tui.detect.multiscale.search import TileSearch
 from hishells_tui.simulate.shells import TrueShell
 from hishells_tui.simulate.skies import Sky
 from tests.detect.fields import field

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hishells_tui.detect.multiscale.tile import TileSearch
+from hishells_tui.detect.multiscale.search import TileSearch
 from hishells_tui.detect.registry import METHODS
 from hishells_tui.shell import ShellTable, best_finders
 from hishells_tui.simulate.shells import Population

@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 from hishells_tui.simulate import bubbles, euler
+from hishells_tui.simulate.gas import fractal
+from hishells_tui.simulate.skies import Sky
+from hishells_tui.simulate.training_skies import _as_seen
 
 
 def box(shape, density, pressure):
@@ -39,7 +42,7 @@ def uniform_gas_with_a_bubble():
 
 def whole_bubbles(seed, side_px, zoom, shear_kms):
     cube, shells = bubbles.view(np.random.default_rng(seed), uniform_gas_with_a_bubble(), side_px, zoom, shear_kms)
-    return cube, [s for s in shells if s.is_visible and 0 < min(s.y, s.x) and max(s.y, s.x) < side_px - 1]
+    return cube, [s for s in shells if s.is_visible and min(s.y, s.x) > 0 and max(s.y, s.x) < side_px - 1]
 
 
 @pytest.mark.parametrize(("seed", "zoom"), [(0, 1), (1, 0.7), (2, 0.45)])
@@ -74,3 +77,15 @@ def test_an_opaque_line_is_as_bright_as_its_spin_temperature():
     np.testing.assert_allclose(
         euler.transfer(30 * cells, 80 * cells, first, first, lines, 2)[0, 0], [80, 1.5e-3], rtol=1e-3
     )
+
+
+def test_a_bubble_that_noise_or_other_gas_hides_is_not_asked_for():
+    cube, shells = whole_bubbles(0, 100, 0.6, shear_kms=1)
+    rng = np.random.default_rng(0)
+
+    def share_asked_for(observed, noise_k):
+        return np.mean([shell.is_visible for shell in _as_seen(Sky(observed, shells), len(shells), noise_k).shells])
+
+    assert share_asked_for(cube, 0.1) == 1
+    assert share_asked_for(cube + rng.normal(0, 50 * cube.max(), cube.shape), 50 * cube.max()) == 0
+    assert share_asked_for(cube + 30 * cube.max() * np.exp(fractal(rng, cube.shape, 3.5)), 0.1) < 0.5

@@ -14,7 +14,7 @@ from scipy.special import expit
 from hishells_tui.arrays import Array, Table, box_around, is_in_box, renumbered
 from hishells_tui.cube.grid import Grid, Voxels
 from hishells_tui.detect.blobs import Patches, count_blobs, find_blobs, gather
-from hishells_tui.detect.daigle2003.settings import DaigleSettings
+from hishells_tui.detect.daigle2003 import DaigleSettings
 from hishells_tui.detect.model import Model, feature_columns
 from hishells_tui.detect.workspace import Detection, Stage, Workspace
 from hishells_tui.physics.rotation import paper_distance_kpc

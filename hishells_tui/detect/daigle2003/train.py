@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 from hishells_tui.arrays import Array, Table
 from hishells_tui.cube.grid import Grid, Voxels
+from hishells_tui.detect.daigle2003 import DaigleSettings
 from hishells_tui.detect.daigle2003.search import (
     FEATURES,
     INPUT_SCALE_K,
@@ -26,7 +27,6 @@ from hishells_tui.detect.daigle2003.search import (
     output,
     subtract_mean_spectrum,
 )
-from hishells_tui.detect.daigle2003.settings import DaigleSettings
 from hishells_tui.detect.model import Model
 from hishells_tui.detect.training import Progress, Trainer
 from hishells_tui.detect.workspace import Workspace

@@ -9,9 +9,8 @@ from numpy.random import Generator
 
 from hishells_tui.arrays import Array, Table, halve
 from hishells_tui.detect.multiscale.maps import Maps, octave_maps
-from hishells_tui.detect.multiscale.matched_filter import MatchedFilter
 from hishells_tui.detect.multiscale.propose import CAP, CAVITY, GEOMETRY, KINDS, RADII_PX, encoded
-from hishells_tui.detect.multiscale.whiten import fill_absorbers, find_absorbers, whiten
+from hishells_tui.detect.multiscale.whiten import MatchedFilter, fill_absorbers, find_absorbers, whiten
 from hishells_tui.shell import CAP_SPEED, CENTRE_AND_SIZE, ShellTable
 from hishells_tui.simulate.shells import TrueShell
 from hishells_tui.simulate.skies import Sky

@@ -5,8 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hishells_tui.arrays import Array
-from hishells_tui.detect.multiscale.matched_filter import MatchedFilter, Sensitivity
-from hishells_tui.detect.multiscale.whiten import Whitened
+from hishells_tui.detect.multiscale.whiten import MatchedFilter, Sensitivity, Whitened
 from hishells_tui.detect.workspace import with_idle_threads
 from hishells_tui.measure.fit import (
     DISTANCE,
@@ -16,7 +15,6 @@ from hishells_tui.measure.fit import (
     VOLUMES,
     Bins,
     as_spectra,
-    caps_seen,
     mean_within,
     measure_contrast,
     model_shell,
@@ -71,8 +69,6 @@ _POLEWARD = SPEEDS / DISTANCE
 _ZONES = np.array([np.maximum(1 - abs(_POLEWARD - z) / 0.5, 0) for z in np.linspace(-1, 1, 5)])
 # The model in ten parts: the cavity and the wall of five zones, from the approaching cap to the receding one.
 PARTS = np.concatenate([_ZONES * MODEL.clip(max=0), _ZONES * MODEL.clip(0)]).astype(np.float32)
-_CAP_NOISE = np.sqrt(((_ZONES[0] * MODEL) ** 2 * VOLUMES).sum() / (MODEL**2 * VOLUMES).sum())
-
 
 _FINE = pooling(RADII, [0.15, 0.4, 0.6, 0.75, 0.9, 1.0, 1.1, 1.25, 1.5]), pooling(SPEEDS, np.linspace(-1.5, 1.5, 15))
 _MEDIUM = pooling(RADII, [0.2, 0.55, 0.8, 1.0, 1.25, 1.55]), pooling(SPEEDS, np.linspace(-1.5, 1.5, 11))
@@ -165,7 +161,6 @@ class Fitter:
             | measure_contrast(kelvin, coverage)
             | {"fit_features": features, "significance": significance}
             | {"ring_completeness": ring_completeness(kelvin, coverage)}
-            | caps_seen(kelvin, coverage, zones.sum(1)[:, [0, 4]] / _CAP_NOISE)
             | {"near_absorber": absorbed_share > ABSORBED_SHARE, "ambient_k": ambient_k}
         )
 

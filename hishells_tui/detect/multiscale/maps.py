@@ -10,8 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from hishells_tui.arrays import Array, Blur, arcsinh, halve
-from hishells_tui.detect.multiscale.matched_filter import MatchedFilter
-from hishells_tui.detect.multiscale.whiten import Whitened, fill_blanks
+from hishells_tui.detect.multiscale.whiten import MatchedFilter, Whitened, fill_blanks
 
 VOXEL_MAPS = ("contrast", "scaled contrast", "roughness", "whitened")
 # The radius in pixels and the expansion velocity in channels of the matched filter's model shells.

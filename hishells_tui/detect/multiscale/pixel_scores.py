@@ -7,9 +7,9 @@ import numpy as np
 from hishells_tui.arrays import Array, Table, unhalve
 from hishells_tui.cube.grid import Voxels
 from hishells_tui.detect.blobs import Patches, find_blobs, gather
+from hishells_tui.detect.multiscale import MultiscaleSettings
 from hishells_tui.detect.multiscale.pyramid import Level
 from hishells_tui.detect.multiscale.selection import flagged
-from hishells_tui.detect.multiscale.settings import MultiscaleSettings
 from hishells_tui.detect.workspace import Detection, Stage, Workspace
 from hishells_tui.shell import ShellTable, shifted
 

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import expit
 
 from hishells_tui.arrays import Array, Shape, local_maxima
-from hishells_tui.detect.multiscale.maps import CELL_MAPS, LINE_OF_SIGHT, SIDE_MULTIPLE, STEPS_PER_UNIT, Maps
+from hishells_tui.detect.multiscale.maps import CELL_MAPS, LINE_OF_SIGHT, STEPS_PER_UNIT, Maps
+from hishells_tui.detect.multiscale.pyramid import Tile, tiles
 from hishells_tui.detect.workspace import with_idle_threads
 from hishells_tui.errors import UserError
 from hishells_tui.shell import CAP_SPEED, ShellTable
@@ -31,10 +32,12 @@ EVEN_ODDS_RESPONSE, LOG_ODDS_PER_RESPONSE = 5.75, 1.5
 
 MIRROR = np.s_[:, ::-1, ::-1, ::-1]
 _GEOMETRY_SIGNS = [1 if name in ("radius", "v_exp") else -1 for name in GEOMETRY]
-MIRRORED_SIGNS = np.array([1] * len(KINDS) + _GEOMETRY_SIGNS * len(KINDS) + [1] * EMBEDDING, np.int8)[:, None, None, None]
+MIRRORED_SIGNS = np.array([1] * len(KINDS) + _GEOMETRY_SIGNS * len(KINDS) + [1] * EMBEDDING, np.int8)[
+    :, None, None, None
+]
 
-SLAB_CELLS = 400_000  # the network takes 0.7 kB for each cell that it is given at once
-SLAB_MARGIN_PX = 16  # what lies further off hardly changes an answer
+BLOCK_CELLS = 80  # the longest side of what the network is given at once. It takes 0.7 kB for each cell
+BLOCK_MARGIN_CELLS = 8  # what lies further off hardly changes an answer
 
 
 def response_of(log_odds: Array) -> Array:
@@ -123,11 +126,13 @@ class Proposer:
 
     def answer(self, maps: Maps, both_ways: bool) -> Answers:
         """Run the network. `both_ways` gives the mean with its answer for the mirror image, which is steadier."""
-        outputs = self._outputs(maps.voxels, maps.cells)
+        outputs = self._outputs(maps.voxels, maps.cells, np.float32 if both_ways else np.float16)
         if both_ways:
             # The margin of one cell also changes which cells the network joins into its coarse ones.
-            mirrored = (np.pad(a, [(0, 0), *[(n, n)] * 3])[MIRROR] for a, n in ((maps.voxels, 2), (maps.cells, 1)))
-            outputs += MIRRORED_SIGNS * self._outputs(*mirrored)[MIRROR][:, 1:-1, 1:-1, 1:-1]
+            voxels, cells = (np.pad(a, [(0, 0), *[(n, n)] * 3]) for a, n in ((maps.voxels, 2), (maps.cells, 1)))
+            outputs += (
+                MIRRORED_SIGNS * self._outputs(voxels[MIRROR], cells[MIRROR], np.float32)[MIRROR][:, 1:-1, 1:-1, 1:-1]
+            )
             outputs /= 2
         log_odds, geometry, embedding = np.split(outputs, [len(KINDS), ANSWERS])
         return Answers(
@@ -137,19 +142,15 @@ class Proposer:
             maps.cells[[CELL_MAPS.index(name) for name in LINE_OF_SIGHT]],
         )
 
-    def _outputs(self, voxels: Array, cells: Array) -> Array:
-        """[ANSWERS and then EMBEDDING, ...] for each cell. Large maps are given to it in a few slabs of rows."""
-        outputs, rows = np.empty((ANSWERS + EMBEDDING, *cells.shape[1:]), np.float16), voxels.shape[2]
-        count = min(-(-cells[0].size // SLAB_CELLS), -(-rows // (2 * SLAB_MARGIN_PX)))
-        seams = [SIDE_MULTIPLE * (rows // SIDE_MULTIPLE * slab // count) for slab in range(count + 1)]
+    def _outputs(self, voxels: Array, cells: Array, kind: type) -> Array:
+        """[ANSWERS and then EMBEDDING, ...] for each cell. Large maps are given to the network in blocks."""
+        outputs = np.empty((ANSWERS + EMBEDDING, *cells.shape[1:]), kind)
 
-        def run_slab(slab: int) -> None:
-            start, stop = seams[slab : slab + 2]
-            first, last = max(0, start - SLAB_MARGIN_PX), min(rows, stop + SLAB_MARGIN_PX)
-            inputs = {"voxels": voxels[:, :, first:last], "cells": cells[:, :, first // 2 : last // 2]}
-            parts = self._session.run(None, {name: values[None].copy() for name, values in inputs.items()})
-            for whole, [part] in zip(np.split(outputs, [ANSWERS]), parts, strict=True):
-                whole[:, :, start // 2 : stop // 2] = part[:, :, (start - first) // 2 : (stop - first) // 2]
+        def run_block(block: Tile) -> None:
+            doubled = (slice(2 * side.start, 2 * side.stop) for side in block.box)
+            inputs = {"voxels": voxels[None, :, *doubled].copy(), "cells": cells[None, :, *block.box].copy()}
+            for whole, [part] in zip(np.split(outputs, [ANSWERS]), self._session.run(None, inputs), strict=True):
+                whole[:, *block.core] = part[:, *block.core_in_box]
 
-        with_idle_threads(run_slab, range(count))
+        with_idle_threads(run_block, tiles(cells.shape[1:], (BLOCK_CELLS,) * 3, (BLOCK_MARGIN_CELLS,) * 3))
         return outputs

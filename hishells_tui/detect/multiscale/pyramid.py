@@ -15,7 +15,7 @@ from scipy import ndimage
 
 from hishells_tui.arrays import Array, Box, Shape, halve
 from hishells_tui.cube.grid import Voxels
-from hishells_tui.detect.multiscale.settings import TILE_CHANNELS, MultiscaleSettings
+from hishells_tui.detect.multiscale import TILE_CHANNELS, MultiscaleSettings
 from hishells_tui.detect.multiscale.whiten import noise_level
 from hishells_tui.detect.workspace import Workspace
 

@@ -1,5 +1,6 @@
 """The ranker: joins what the network and the fit of the model shell say, into a score, a geometry and its errors."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +9,10 @@ from scipy.special import expit
 
 from hishells_tui.arrays import Array, Table
 from hishells_tui.detect.model import Model
+from hishells_tui.detect.multiscale import MultiscaleSettings
 from hishells_tui.detect.multiscale.features import FIT_FEATURES
 from hishells_tui.detect.multiscale.maps import LINE_OF_SIGHT
-from hishells_tui.detect.multiscale.perceptron import Network
 from hishells_tui.detect.multiscale.propose import EMBEDDING, LOG_ODDS_PER_RESPONSE, Proposer
-from hishells_tui.detect.multiscale.settings import MultiscaleSettings
 from hishells_tui.shell import ShellTable
 
 DEPARTURES = ("channel", "y", "x", "radius", "v_exp")  # of one geometry from another, in sizes and in logs
@@ -98,6 +98,33 @@ def with_rivals(shells: ShellTable) -> ShellTable:
     features = np.zeros((len(shells), len(RIVALS), described.shape[1]), np.float32)
     features[shell[rows], kinds[rows]] = described[rows]
     return shells | {"features": np.column_stack([shells["features"], features.reshape(len(shells), -1)])}
+
+
+@dataclass(frozen=True)
+class Network:
+    """A perceptron as plain arrays, which scikit-learn trained: layers of rectified units, and a linear output."""
+
+    weights: tuple[Array, ...]
+    biases: tuple[Array, ...]
+
+    def __call__(self, values: Array) -> Array:
+        for weights, biases in zip(self.weights[:-1], self.biases[:-1], strict=True):
+            values = np.maximum(values @ weights + biases, 0)
+        return values @ self.weights[-1] + self.biases[-1]
+
+    def rescaled(self, scale: float = 1, offset: Array | float = 0) -> "Network":
+        """The network whose output is this one's times `scale`, plus `offset`."""
+        weights, biases = scale * self.weights[-1], (scale * self.biases[-1] + offset).astype(np.float32)
+        return Network((*self.weights[:-1], weights), (*self.biases[:-1], biases))
+
+    def arrays(self, name: str) -> dict[str, Array]:
+        parts = {"weights": self.weights, "biases": self.biases}
+        return {f"{name}_{part}_{i}": layer for part, layers in parts.items() for i, layer in enumerate(layers)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], name: str) -> "Network":
+        layers = range(max(1, sum(key.startswith(f"{name}_weights_") for key in arrays)))
+        return cls(*(tuple(arrays[f"{name}_{part}_{i}"] for i in layers) for part in ("weights", "biases")))
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,18 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
 
-from hishells_tui.arrays import Array, Shape
+from hishells_tui.arrays import Array, Shape, halve
 from hishells_tui.cube.grid import Grid, Voxels
+from hishells_tui.detect.multiscale import MultiscaleSettings
+from hishells_tui.detect.multiscale.features import Fitter
+from hishells_tui.detect.multiscale.maps import octave_maps
 from hishells_tui.detect.multiscale.pixel_scores import detection
-from hishells_tui.detect.multiscale.propose import CAP, CAVITY, RADII_PX, Proposer
+from hishells_tui.detect.multiscale.propose import CAP, CAVITY, RADII_PX, Answers, Proposer
 from hishells_tui.detect.multiscale.pyramid import (
     SEAM_SLACK,
     Level,
@@ -21,15 +25,15 @@ from hishells_tui.detect.multiscale.pyramid import (
     pyramid,
     searched_box,
 )
-from hishells_tui.detect.multiscale.rank import Ranker, with_rivals
+from hishells_tui.detect.multiscale.rank import Ranker, departures, with_features, with_rivals
 from hishells_tui.detect.multiscale.selection import distinct_shells, flagged, within_settings
-from hishells_tui.detect.multiscale.settings import MultiscaleSettings
-from hishells_tui.detect.multiscale.tile import TileSearch
+from hishells_tui.detect.multiscale.whiten import MatchedFilter, Whitened, fill_absorbers, find_absorbers, whiten
 from hishells_tui.detect.workspace import Detection, Workspace, with_idle_threads
 from hishells_tui.errors import UserError
 from hishells_tui.shell import (
     CAP_SPEED,
     CENTRE,
+    CENTRE_AND_SIZE,
     FAST_CHANNELS,
     ShellTable,
     shifted,
@@ -38,7 +42,10 @@ from hishells_tui.shell import (
 LENIENT_RESPONSE, LENIENT_SCORE = 3.8, 1e-3  # weaker fits add nothing to a probe
 LEAST_RESPONSE = 0.1  # the ranker takes its log, and far from any peak it may be negative
 FIT_REACH = 0.8  # in a proposal's sizes: how far its centre may move as it is fitted
+FIT_ROUNDS = 3
 MOST_REACH = 16  # the same in pixels and channels, for the largest of a level
+
+Columns = dict[str, Array]
 
 
 def detect(voxels: Voxels, grid: Grid, ranker: Ranker, settings: MultiscaleSettings, work: Workspace) -> Detection:
@@ -122,6 +129,54 @@ def _reach(proposed: ShellTable, boxes: ShellTable) -> Array:
     for axis, size in zip(CENTRE, ("v_exp_channels", "radius_px", "radius_px"), strict=True):
         reaches &= abs(proposed[axis][:, None] - boxes[axis]) < boxes[size] + FIT_REACH * proposed[size][:, None]
     return np.asarray(reaches.any(1))
+
+
+class TileSearch:
+    """The search of one tile of one level, in its own pixels: [channel, y, x] in kelvin, which may have blanks."""
+
+    def __init__(self, observed: Array, proposer: Proposer) -> None:
+        self._observed, self._proposer = observed, proposer
+        self._absorbed = find_absorbers(observed)
+        self._kelvin = fill_absorbers(observed, self._absorbed)
+        self._white = whiten(self._kelvin)
+        self._matched = MatchedFilter(self._white) if self._white else None
+
+    def answers(self, half: int) -> Answers | None:
+        """What the network makes of the tile, on its own pixels (0) or halved (1). None where there is no gas."""
+        white: Whitened | None = whiten(halve(self._kelvin)) if half and self._white else self._white
+        if not white or not self._matched:
+            return None
+        matched = MatchedFilter(white) if half else self._matched
+        maps = octave_maps(self._observed, self._absorbed, white, matched, bool(half))
+        return self._proposer.answer(maps, both_ways=bool(half))  # the finest octave is too large to be done twice
+
+    @cached_property
+    def _fitter(self) -> Fitter:
+        assert self._white and self._matched
+        return Fitter(self._kelvin, self._absorbed, self._white, self._matched)
+
+    def described(self, proposed: ShellTable, start: Columns | None = None, held: Columns | None = None) -> ShellTable:
+        """Fit the model shell to proposals, and give them the ranker's features. A cap is not fitted.
+
+        For a single proposal, the fit may `start` from another geometry, and keep the columns of `held`.
+        """
+        if not proposed:
+            return proposed
+        shells = proposed | {"proposal": np.array([proposed[name] for name in CENTRE_AND_SIZE]).T} | (start or {})
+        cavities, caps = shells.select(~shells["is_cap"]), shells.select(shells["is_cap"])
+        for _ in range(FIT_ROUNDS):
+            cavities = self._fitter.refined(cavities).without("significance")
+            cavities |= held if held and cavities else {}
+        shells = self._fitter.measured(ShellTable.concatenate([cavities, caps]))
+        proposal = ShellTable(dict(zip(CENTRE_AND_SIZE, shells["proposal"].T, strict=True)))
+        return with_features(shells.without("proposal") | {"to_proposal": departures(shells, proposal)})
+
+    def placed(self, described: ShellTable, ranker: Ranker, held: Columns | None = None) -> ShellTable:
+        """The shells at the geometry that the ranker believes, measured there. They keep their features."""
+        if not described:
+            return described
+        shells = ranker.placed(described) | (held or {})
+        return self._fitter.measured(shells).without("fit_features")
 
 
 def fit_from(

@@ -6,7 +6,7 @@ import numpy as np
 
 from hishells_tui.arrays import Array, Shape, box_around
 from hishells_tui.cube.grid import Voxels
-from hishells_tui.detect.multiscale.settings import MultiscaleSettings
+from hishells_tui.detect.multiscale import MultiscaleSettings
 from hishells_tui.shell import CENTRE_AND_SIZE, ShellTable, offsets, size_ratios
 
 # Distances are between centres, in the larger one's radius and expansion velocity.

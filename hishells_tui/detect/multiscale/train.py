@@ -17,14 +17,13 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from hishells_tui.arrays import Array, Table
 from hishells_tui.cube.grid import Voxels
 from hishells_tui.detect.model import Model
+from hishells_tui.detect.multiscale import MultiscaleSettings
 from hishells_tui.detect.multiscale.crops import sky_arrays
 from hishells_tui.detect.multiscale.features import FIT_FEATURES
-from hishells_tui.detect.multiscale.perceptron import Network
 from hishells_tui.detect.multiscale.propose import RADII_PX, Proposer
 from hishells_tui.detect.multiscale.pyramid import octaves_for, pyramid
-from hishells_tui.detect.multiscale.rank import BLENDS, FEATURES, OWN_FEATURES, Ranker, departures
+from hishells_tui.detect.multiscale.rank import BLENDS, FEATURES, OWN_FEATURES, Network, Ranker, departures
 from hishells_tui.detect.multiscale.search import described_peaks
-from hishells_tui.detect.multiscale.settings import MultiscaleSettings
 from hishells_tui.detect.training import Cache, Progress, Trainer
 from hishells_tui.detect.workspace import Workspace
 from hishells_tui.errors import UserError

@@ -11,7 +11,7 @@ from hishells_tui.detect.model import Model, feature_columns
 from hishells_tui.detect.multiscale.features import FIT_FEATURES, feature_names
 from hishells_tui.detect.multiscale.older_models import texture
 from hishells_tui.detect.multiscale.older_models.scan import REVERSAL, Scanner
-from hishells_tui.detect.multiscale.perceptron import Network
+from hishells_tui.detect.multiscale.rank import Network
 from hishells_tui.shell import ShellTable, with_odds_times
 
 REVERSED_FEATURES = FIT_FEATURES | feature_names(texture.MAPS, texture.SUMMARIES | {"scan_log_odds": (), "is_cap": ()})
