@@ -34,7 +34,7 @@ OWN_FEATURES = (
     *_NAMES,
     *(f"embedding_{unit}" for unit in range(EMBEDDING)),
     *LINE_OF_SIGHT,
-    *("breadth", "response", "is_cap", "along_to_proposal", "across_to_proposal"),
+    *("summed_chances", "response", "is_cap", "along_to_proposal", "across_to_proposal"),
     *(f"{size}_to_proposal{part}" for size in ("radius", "v_exp") for part in ("", "_size")),
 )
 FEATURES = (

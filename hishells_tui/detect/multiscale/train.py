@@ -49,7 +49,13 @@ CLASSIFIERS, HIDDEN, BATCH = 4, (96, 32), 128
 RATES = (1e-3,) * 6 + (3e-4,) * 3 + (1e-4,) * 2  # of learning, by epoch: a falling one ends steadier than stopping does
 # Noise in σ of each feature keeps a perceptron from leaning on a simulator's fine print. The fit's repeat one another.
 FEATURE_NOISE = np.where(np.arange(len(FEATURES)) < len(FIT_FEATURES), 0.7, 0.2).astype(np.float32)
-FEATURE_NOISE[[FEATURES.index(name) for name in ("significance", "log_strength", "evenness", "response")]] = 0.1
+STEADY_FEATURES = (
+    "significance",
+    "log_strength",
+    "evenness",
+    "summed_chances",
+)  # which a shift of the pixels moves least
+FEATURE_NOISE[[FEATURES.index(name) for name in STEADY_FEATURES]] = 0.1
 # How many times more shells a training sky holds than a real one of its kind. A real mosaic is taken to have twenty.
 CROWDING = {"crowded": 8, "milky way": 4, "plane": 5, "moving": 2.5, "galaxy": 1, "moving disc": 1, "smooth galaxy": 4}
 MISS_SCALE = 10  # misses are about a tenth, and the solver likes targets of about one
