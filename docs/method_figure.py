@@ -42,8 +42,9 @@ def draw(kelvin: Array, grid: Grid, shell: Shell) -> Figure:
     along = (channel - shell.channel) / shell.v_exp_channels
     white = whiten(kelvin)
     method, half = METHODS["multiscale"], int(shell.radius_px > 7)  # the octave that holds its radius
-    answers = TileSearch(kelvin, method.unpack(method.load_model()).proposer).answers(half)
-    response = answers.responses(kelvin.shape).repeat(2**half, 1).repeat(2**half, 2)
+    maps = TileSearch(kelvin, [half]).maps[half]
+    _, response = method.unpack(method.load_model()).proposer.propose(maps, bool(half), np.inf)
+    response = response.repeat(2**half, 1).repeat(2**half, 2)
     steps = [
         ("(a) Model shell", model_shell(across, along), "$m$", {"cmap": "RdBu_r", "vmin": -1, "vmax": 1}),
         ("(b) Cube", kelvin, r"$T_\mathrm{B}$ (K)", {"cmap": "gray"}),

@@ -195,7 +195,16 @@ CREATE MACRO _with_physics(candidates_at_distances) AS TABLE
                 (2 - _dimensions)^2 * _angle_variance + 9 * _speed_variance + _gas_variance) AS _wind
         FROM _derived
     )
-    SELECT COLUMNS('^[^_]'),  -- the name of each step starts with an underscore
+    SELECT * EXCLUDE (
+            _kpc, _low_kpc, _high_kpc, _nearest_kpc, _furthest_kpc, _object_kind, _given_spin_k, _discs, _radius_pc, _down,
+            _up, _is_of_0_1_0, _is_stalled, _has_no_cavity, _has_no_wall, _is_fast, _cavity_k, _wall_k, _disc, _distance,
+            _least_spin_k, _spin, _missing_flux, _wall_flux, _speed_kms, _is_remnant, _layer_pc, _depth_pc, _dimensions,
+            _layer_variance, _angle_variance, _speed_variance, _missing_variance, _wall_variance, _exact, _cavity_opacity,
+            _wall_opacity, _missing_thin_msun, _swept_thin_msun, _missing_msun, _swept_msun, _missing_cold_msun,
+            _swept_cold_msun, _has_no_gas, _gas_opacity, _gas_variance, _density_cm3, _age_myr, _kinetic_erg,
+            _explosion_erg, _wind_erg_s, _column_cm2, _radius, _height, _thickness, _missing, _missing_thin, _missing_cold,
+            _swept, _swept_thin, _swept_cold, _column, _density, _age, _kinetic, _explosion, _wind
+        ),
         _radius['value'] AS radius_pc, -- [pc] Radius
         _error(_radius) AS radius_error_pc, -- [pc] Error of the radius
         _radius['low'] AS radius_low_pc, -- [pc] 16% point of the radius
@@ -290,7 +299,7 @@ CREATE MACRO _with_physics(candidates_at_distances) AS TABLE
     FROM _qualified;
 
 -- Each row of a table of candidates that also has distance_kpc and distance_error_kpc, with the physics of `shells`
--- at that distance. An error that is NULL adds nothing. Columns whose names start with an underscore are left out.
+-- at that distance. An error that is NULL adds nothing.
 CREATE MACRO with_physics(candidates_at_distances) AS TABLE
     WITH _at_distances AS (
         SELECT *, CASE WHEN distance_kpc > 0 THEN distance_kpc END AS _kpc,

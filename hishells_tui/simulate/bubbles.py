@@ -222,7 +222,8 @@ def view(
     cells = _cells_along(middle, axes, across, depths, side)
 
     gas = snapshot.gas.reshape(-1, 5).astype(np.float32)
-    density, kms2 = gas[:, DENSITY], gas[:, PRESSURE] / gas[:, DENSITY]
+    density: Array = gas[:, DENSITY]
+    kms2 = gas[:, PRESSURE] / density
     if is_layer or rng.random() < 0.35:  # the densest gas is molecular, and does not shine
         density = density / (1 + density / log_uniform(rng, 1, 6 if is_layer else 20))
     stretch = log_uniform(rng, 0.75, 1.3) / CHANNEL_KMS  # channels for each km/s

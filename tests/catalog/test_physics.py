@@ -62,6 +62,12 @@ def physics_at(catalog, kpc, error_kpc):
     return catalog.rows(f"WITH placed AS ({at}) FROM with_physics('placed')", [kpc, error_kpc])[0]
 
 
+def test_with_physics_keeps_the_columns_that_it_is_given(catalog):
+    add_run(catalog, "a", SHELL)
+    at = "SELECT *, 2.0 AS distance_kpc, 0.1 AS distance_error_kpc, 7 AS _r FROM candidates"
+    assert catalog.rows(f"WITH placed AS ({at}) SELECT _r FROM with_physics('placed')") == [{"_r": 7}]
+
+
 def part(shell, name, which):
     return shell[f"_{which}_".join(name.rsplit("_", 1))]
 

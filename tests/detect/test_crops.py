@@ -26,7 +26,7 @@ def test_the_right_answer_gives_back_the_shell_at_the_dark_place_of_the_crop(tmp
     for crop in whole:
         heat = batch.heat[crop].clip(1e-6, 0.99)
         embedding = np.zeros((EMBEDDING, *heat.shape[1:]))
-        answers = Answers(np.log(heat / (1 - heat)), np.moveaxis(batch.geometry[crop], -1, 1), embedding)
+        answers = Answers(np.log(heat / (1 - heat)), np.moveaxis(batch.geometry[crop], -1, 1), embedding, embedding[:4])
         [shell] = answers.peaks(6).rows()
         assert (shell["radius_px"], shell["v_exp_channels"]) == pytest.approx((in_its_octave, 6), rel=0.01)
         voxel = np.rint([shell["channel"], shell["y"], shell["x"]]).astype(int).clip(0, np.subtract((48, 40, 40), 1))

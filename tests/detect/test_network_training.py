@@ -36,7 +36,7 @@ def short_rounds(monkeypatch):
 
 def test_a_short_training_finds_a_plain_shell_that_it_never_saw(skies, tmp_path, short_rounds):
     onnx = training.train_network([0], skies[:5], skies[5:], 90, tmp_path / "state.pt", 1, lambda fraction: None)
-    peaks = TileSearch(field(99, [(30, 14, 25, 5, 6)], SHAPE), Proposer(onnx)).answers(0).peaks(0)
+    peaks = Proposer(onnx).answer(TileSearch(field(99, [(30, 14, 25, 5, 6)], SHAPE), [0]).maps[0], False).peaks(0)
     np.testing.assert_allclose(peaks.centres[peaks["response"].argmax()], (30, 14, 25), atol=2.5)
 
 

@@ -17,8 +17,8 @@ ERRORS = {"radius_px": "radius_error_px", "v_exp_channels": "v_exp_error_channel
 def features_of_a_fixed_shell():
     """The network's last layer is among them, so they change if any of its maps does."""
     method = METHODS["multiscale"]
-    search = TileSearch(field(shells=[(30, 46, 50, 10, 6, 0.6, 0.8, 30)]), method.unpack(method.load_model()).proposer)
-    peaks = search.answers(1).peaks(5).unhalved((64, 96, 96), 1)
+    search = TileSearch(field(shells=[(30, 46, 50, 10, 6, 0.6, 0.8, 30)]), [1])
+    peaks = method.unpack(method.load_model()).proposer.propose(search.maps[1], True, 5)[0].unhalved((64, 96, 96), 1)
     return search.described(peaks.select([peaks["response"].argmax()]))["features"][0]
 
 

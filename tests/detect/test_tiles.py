@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 
 from hishells_tui.arrays import halve, unhalve
 from hishells_tui.detect.multiscale import propose
-from hishells_tui.detect.multiscale.maps import octave_maps
 from hishells_tui.detect.multiscale.pyramid import tiles
-from hishells_tui.detect.multiscale.whiten import MatchedFilter, whiten
+from hishells_tui.detect.multiscale.search import TileSearch
 from hishells_tui.detect.registry import METHODS
 from hishells_tui.detect.workspace import Workspace, with_idle_threads
 from hishells_tui.shell import CENTRE_AND_SIZE
@@ -48,23 +47,22 @@ def test_a_finished_inner_loop_holds_no_array_while_other_tiles_wait():
 
 @pytest.fixture(scope="module")
 def maps():
-    cube = field(shells=[(29, 41, 54, 5, 6)])
-    white = whiten(cube)
-    return octave_maps(cube, np.zeros(cube.shape[1:], bool), white, MatchedFilter(white), False)
+    return TileSearch(field(shells=[(29, 41, 48, 5, 6)]), [0]).maps[0]
 
 
-def best_peak(maps, both_ways):
+def only_peak(maps, both_ways):
     method = METHODS["multiscale"]
-    peaks = method.unpack(method.load_model()).proposer.answer(maps, both_ways).peaks(5)
-    return peaks.only(*CENTRE_AND_SIZE, "response").rows()[peaks["response"].argmax()]
+    peaks, _ = method.unpack(method.load_model()).proposer.propose(maps, both_ways, 5.75)
+    [peak] = peaks.only(*CENTRE_AND_SIZE, "response").rows()
+    return peak
 
 
 def test_the_mean_with_the_mirror_image_puts_a_shell_where_it_is(maps):
-    peak = best_peak(maps, both_ways=True)
-    assert [peak[name] for name in CENTRE_AND_SIZE[:4]] == pytest.approx([29, 41, 54, 5], abs=0.4)
+    peak = only_peak(maps, both_ways=True)
+    assert [peak[name] for name in CENTRE_AND_SIZE[:4]] == pytest.approx([29, 41, 48, 5], abs=0.4)
 
 
 def test_the_network_answers_alike_at_the_seam_of_its_blocks(maps, monkeypatch):
-    whole = best_peak(maps, both_ways=False)
-    monkeypatch.setattr(propose, "BLOCK_CELLS", 32)
-    assert best_peak(maps, both_ways=False) == pytest.approx(whole, abs=0.1)
+    whole = only_peak(maps, both_ways=False)
+    monkeypatch.setattr(propose, "BLOCK_CELLS", 40)
+    assert only_peak(maps, both_ways=False) == pytest.approx(whole, abs=0.1)

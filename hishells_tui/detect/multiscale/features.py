@@ -95,7 +95,8 @@ class Fitter:
 
     def __init__(self, kelvin: Array, absorbed: Array, white: Whitened, matched: MatchedFilter) -> None:
         self._filtered, self._brightness = as_spectra(matched.correlate()), as_spectra(kelvin)
-        self._absorbed, self._white, self._sensitivity = absorbed, white, Sensitivity(white.filter)
+        self._absorbed, self._sensitivity = absorbed, Sensitivity(white.filter)
+        self._bright_k, self._noise_k, self._least_k = white.bright_k, white.noise_k, white.least_gas * white.bright_k
 
     def refined(self, shells: ShellTable) -> ShellTable:
         """The shells after one more round of fitting the model shell, in any order."""
@@ -107,7 +108,7 @@ class Fitter:
 
     def _measured(self, shells: ShellTable) -> ShellTable:
         radius, v_exp = shells["radius_px"], shells["v_exp_channels"]
-        bins, white = Bins(shells, self._filtered.shape), self._white
+        bins = Bins(shells, self._filtered.shape)
         filtered = bins.add(bins.take(self._filtered)) * self._sensitivity(radius, v_exp)[:, None, None, None]
         parts = np.tensordot(filtered, PARTS, ((2, 3), (1, 2)))  # [shell, sector, part]
 
@@ -118,7 +119,7 @@ class Fitter:
         covered, total_k = coverage.mean(1), kelvin.mean(1)
         departures_k = kelvin - coverage * (total_k / (covered + 1e-9))[:, None]
         ambient_k = mean_within(total_k, covered, (abs(SPEEDS) < 1) & (RADII[:, None] > 0.95))
-        scale_k = np.maximum(ambient_k, white.least_gas * white.bright_k)[:, None, None]
+        scale_k = np.maximum(ambient_k, self._least_k)[:, None, None]
 
         mean = filtered.mean(1)
         zones = parts.mean(1).reshape(-1, 2, 5)
@@ -144,10 +145,10 @@ class Fitter:
             "log_v_exp": np.log(v_exp),
             "log_response": np.log(shells["response"].astype(float)),
             "log_strength": np.log(strength.astype(float)),
-            "log_ambient": np.log((scale_k / white.bright_k).astype(float)),
+            "log_ambient": np.log((scale_k / self._bright_k).astype(float)),
             "significance": np.arcsinh(significance),
             "evenness": np.arcsinh(significance / (by_sector.std(1) + 0.1)),
-            "noise": np.arcsinh(10 * white.noise_k / scale_k),
+            "noise": np.arcsinh(10 * self._noise_k / scale_k),
             "ellipticity": shells.geometry.ellipticity,
             "absorber_nearness": absorber_nearness,
         }

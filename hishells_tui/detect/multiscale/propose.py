@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from hishells_tui.arrays import Array, Shape, local_maxima
+from hishells_tui.arrays import Array, local_maxima
 from hishells_tui.detect.multiscale.maps import CELL_MAPS, LINE_OF_SIGHT, STEPS_PER_UNIT, Maps
-from hishells_tui.detect.multiscale.pyramid import Tile, tiles
+from hishells_tui.detect.multiscale.pyramid import SEAM_SLACK, Tile, tiles
+from hishells_tui.detect.multiscale.selection import distinct_peaks
 from hishells_tui.detect.workspace import with_idle_threads
 from hishells_tui.errors import UserError
-from hishells_tui.shell import CAP_SPEED, ShellTable
+from hishells_tui.shell import CAP_SPEED, ShellTable, shifted
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or onnxruntime reports to its makers, from when it is imported
 
@@ -32,12 +33,11 @@ EVEN_ODDS_RESPONSE, LOG_ODDS_PER_RESPONSE = 5.75, 1.5
 
 MIRROR = np.s_[:, ::-1, ::-1, ::-1]
 _GEOMETRY_SIGNS = [1 if name in ("radius", "v_exp") else -1 for name in GEOMETRY]
-MIRRORED_SIGNS = np.array([1] * len(KINDS) + _GEOMETRY_SIGNS * len(KINDS) + [1] * EMBEDDING, np.int8)[
-    :, None, None, None
-]
+MIRRORED_SIGNS = np.array([1] * len(KINDS) + _GEOMETRY_SIGNS * len(KINDS), np.int8)[:, None, None, None]
 
 BLOCK_CELLS = 80  # the longest side of what the network is given at once. It takes 0.7 kB for each cell
 BLOCK_MARGIN_CELLS = 8  # what lies further off hardly changes an answer
+SAME_PEAK = 0.15  # in radii and expansion velocities: two blocks may each give a peak that lies on their seam
 
 
 def response_of(log_odds: Array) -> Array:
@@ -98,11 +98,6 @@ class Answers:
             }
         )
 
-    def responses(self, shape: Shape) -> Array:
-        """The better response of the two kinds, at each voxel of the octave, which has this shape."""
-        by_cell = response_of(self.log_odds.max(0)).clip(0)
-        return by_cell.repeat(2, 2).repeat(2, 1).repeat(2, 0)[*map(slice, shape)]
-
 
 @dataclass(frozen=True)
 class Proposer:
@@ -126,31 +121,40 @@ class Proposer:
 
     def answer(self, maps: Maps, both_ways: bool) -> Answers:
         """Run the network. `both_ways` gives the mean with its answer for the mirror image, which is steadier."""
-        outputs = self._outputs(maps.voxels, maps.cells, np.float32 if both_ways else np.float16)
+
+        def outputs(voxels: Array, cells: Array) -> list[Array]:
+            inputs = {"voxels": voxels[None].copy(), "cells": cells[None].copy()}
+            return [output[0] for output in self._session.run(None, inputs)]
+
+        answers, embedding = outputs(maps.voxels, maps.cells)
         if both_ways:
             # The margin of one cell also changes which cells the network joins into its coarse ones.
             voxels, cells = (np.pad(a, [(0, 0), *[(n, n)] * 3]) for a, n in ((maps.voxels, 2), (maps.cells, 1)))
-            outputs += (
-                MIRRORED_SIGNS * self._outputs(voxels[MIRROR], cells[MIRROR], np.float32)[MIRROR][:, 1:-1, 1:-1, 1:-1]
-            )
-            outputs /= 2
-        log_odds, geometry, embedding = np.split(outputs, [len(KINDS), ANSWERS])
+            mirrored = [output[:, -2:0:-1, -2:0:-1, -2:0:-1] for output in outputs(voxels[MIRROR], cells[MIRROR])]
+            answers, embedding = (answers + MIRRORED_SIGNS * mirrored[0]) / 2, (embedding + mirrored[1]) / 2
         return Answers(
-            np.where(maps.has_data, log_odds, np.float32(NO_DATA)),
-            geometry.reshape(len(KINDS), len(GEOMETRY), *log_odds.shape[1:]),
+            np.where(maps.has_data, answers[: len(KINDS)], np.float32(NO_DATA)),
+            answers[len(KINDS) :].reshape(len(KINDS), len(GEOMETRY), *answers.shape[1:]),
             embedding,
             maps.cells[[CELL_MAPS.index(name) for name in LINE_OF_SIGHT]],
         )
 
-    def _outputs(self, voxels: Array, cells: Array, kind: type) -> Array:
-        """[ANSWERS and then EMBEDDING, ...] for each cell. Large maps are given to the network in blocks."""
-        outputs = np.empty((ANSWERS + EMBEDDING, *cells.shape[1:]), kind)
+    def propose(self, maps: Maps, both_ways: bool, least_response: float) -> tuple[ShellTable, Array]:
+        """A shell for each peak above this response, and the response at each voxel, of the likelier kind.
 
-        def run_block(block: Tile) -> None:
-            doubled = (slice(2 * side.start, 2 * side.stop) for side in block.box)
-            inputs = {"voxels": voxels[None, :, *doubled].copy(), "cells": cells[None, :, *block.box].copy()}
-            for whole, [part] in zip(np.split(outputs, [ANSWERS]), self._session.run(None, inputs), strict=True):
-                whole[:, *block.core] = part[:, *block.core_in_box]
+        Large maps are given to the network in overlapping blocks.
+        """
+        by_cell = np.empty(maps.has_data.shape, np.float32)
 
-        with_idle_threads(run_block, tiles(cells.shape[1:], (BLOCK_CELLS,) * 3, (BLOCK_MARGIN_CELLS,) * 3))
-        return outputs
+        def peaks_in(block: Tile) -> ShellTable:
+            box = tuple(slice(2 * side.start, 2 * side.stop) for side in block.box)
+            answers = self.answer(Maps(maps.voxels[:, *box], maps.cells[:, *block.box]), both_ways)
+            by_cell[block.core] = response_of(answers.log_odds[:, *block.core_in_box].max(0)).clip(0)
+            peaks = answers.peaks(least_response)
+            cells = [peaks[name] / 2 for name in ("seen_channel", "y", "x")]
+            return shifted(peaks.select(block.holds(cells, SEAM_SLACK, SEAM_SLACK)), box)
+
+        blocks = tiles(by_cell.shape, (BLOCK_CELLS,) * 3, (BLOCK_MARGIN_CELLS,) * 3)
+        peaks = ShellTable.concatenate(with_idle_threads(peaks_in, blocks))
+        peaks = peaks.select(distinct_peaks(peaks, peaks["response"], SAME_PEAK))
+        return peaks, by_cell.repeat(2, 2).repeat(2, 1).repeat(2, 0)

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -11,9 +10,9 @@ from hishells_tui.arrays import Array, Shape, halve
 from hishells_tui.cube.grid import Grid, Voxels
 from hishells_tui.detect.multiscale import MultiscaleSettings
 from hishells_tui.detect.multiscale.features import Fitter
-from hishells_tui.detect.multiscale.maps import octave_maps
+from hishells_tui.detect.multiscale.maps import Maps, octave_maps
 from hishells_tui.detect.multiscale.pixel_scores import detection
-from hishells_tui.detect.multiscale.propose import CAP, CAVITY, RADII_PX, Answers, Proposer
+from hishells_tui.detect.multiscale.propose import CAP, CAVITY, RADII_PX, Proposer
 from hishells_tui.detect.multiscale.pyramid import (
     SEAM_SLACK,
     Level,
@@ -27,7 +26,7 @@ from hishells_tui.detect.multiscale.pyramid import (
 )
 from hishells_tui.detect.multiscale.rank import Ranker, departures, with_features, with_rivals
 from hishells_tui.detect.multiscale.selection import distinct_shells, flagged, within_settings
-from hishells_tui.detect.multiscale.whiten import MatchedFilter, Whitened, fill_absorbers, find_absorbers, whiten
+from hishells_tui.detect.multiscale.whiten import MatchedFilter, fill_absorbers, find_absorbers, whiten
 from hishells_tui.detect.workspace import Detection, Workspace, with_idle_threads
 from hishells_tui.errors import UserError
 from hishells_tui.shell import (
@@ -93,17 +92,15 @@ def described_peaks(
         boxes = None if near is None else shifted(near.halved(shape, level.number), tile.box, into_box=True)
         if boxes is not None and not _touches(tile, boxes):
             return ShellTable()
-        observed = level.voxels[tile.box]
-        search = TileSearch(observed, proposer)
+        search = TileSearch(level.voxels[tile.box], sorted(level.responses, reverse=True))
 
         def peaks_of(half: int) -> ShellTable:
-            if not (answers := search.answers(half)):
-                return ShellTable()
-            octave_shape = (len(observed), *((length + half) >> half for length in observed.shape[1:]))
-            tile.keep_responses(level, half, answers.responses(octave_shape))
-            return answers.peaks(settings.min_response).unhalved(observed.shape, half)
+            # The finest octave is too large to be searched both ways.
+            peaks, responses = proposer.propose(search.maps[half], bool(half), settings.min_response)
+            tile.keep_responses(level, half, responses)
+            return peaks.unhalved(search.shape, half)
 
-        peaks = ShellTable.concatenate(with_idle_threads(peaks_of, sorted(level.responses, reverse=True)))
+        peaks = ShellTable.concatenate(with_idle_threads(peaks_of, list(search.maps)))
         is_wanted = tile.holds([peaks[name] for name in ("seen_channel", "y", "x")], SEAM_SLACK, SEAM_SLACK)
         shells = search.described(peaks.select(is_wanted if boxes is None else is_wanted & _reach(peaks, boxes)))
         shells = search.placed(shells, ranker) if ranker else shells
@@ -132,28 +129,32 @@ def _reach(proposed: ShellTable, boxes: ShellTable) -> Array:
 
 
 class TileSearch:
-    """The search of one tile of one level, in its own pixels: [channel, y, x] in kelvin, which may have blanks."""
+    """One tile of one level, made ready for the network and for the fit.
 
-    def __init__(self, observed: Array, proposer: Proposer) -> None:
-        self._observed, self._proposer = observed, proposer
-        self._absorbed = find_absorbers(observed)
-        self._kelvin = fill_absorbers(observed, self._absorbed)
-        self._white = whiten(self._kelvin)
-        self._matched = MatchedFilter(self._white) if self._white else None
+    Parameters
+    ----------
+    observed : array [channel, y, x]
+        In kelvin, with NaN for a blank.
+    halves : list of int
+        The octaves that are wanted in `maps`: on its own pixels (0), or halved (1). One with no gas is left out.
+    """
 
-    def answers(self, half: int) -> Answers | None:
-        """What the network makes of the tile, on its own pixels (0) or halved (1). None where there is no gas."""
-        white: Whitened | None = whiten(halve(self._kelvin)) if half and self._white else self._white
-        if not white or not self._matched:
-            return None
-        matched = MatchedFilter(white) if half else self._matched
-        maps = octave_maps(self._observed, self._absorbed, white, matched, bool(half))
-        return self._proposer.answer(maps, both_ways=bool(half))  # the finest octave is too large to be done twice
+    def __init__(self, observed: Array, halves: list[int]) -> None:
+        self.shape = observed.shape
+        self.maps: dict[int, Maps] = {}
+        absorbed = find_absorbers(observed)
+        kelvin = fill_absorbers(observed, absorbed)
+        if not (white := whiten(kelvin)):
+            return
+        matched = MatchedFilter(white)
 
-    @cached_property
-    def _fitter(self) -> Fitter:
-        assert self._white and self._matched
-        return Fitter(self._kelvin, self._absorbed, self._white, self._matched)
+        def maps_of(half: int) -> Maps | None:
+            if not (own := whiten(halve(kelvin)) if half else white):
+                return None
+            return octave_maps(observed, absorbed, own, MatchedFilter(own) if half else matched, bool(half))
+
+        self.maps = {half: maps for half, maps in zip(halves, with_idle_threads(maps_of, halves), strict=True) if maps}
+        self._fitter = Fitter(kelvin, absorbed, white, matched)
 
     def described(self, proposed: ShellTable, start: Columns | None = None, held: Columns | None = None) -> ShellTable:
         """Fit the model shell to proposals, and give them the ranker's features. A cap is not fitted.
@@ -187,9 +188,10 @@ def fit_from(
     number, half, level = max(octave - 1, 0), min(octave, 1), voxels
     for _ in range(number):
         level = halved(level, Workspace())
-    search = TileSearch(level[:], ranker.proposer)
-    if not (answers := search.answers(half)):
+    search = TileSearch(level[:], [half])
+    if not search.maps:
         raise UserError("There is no gas above the noise there.")
+    answers = ranker.proposer.answer(search.maps[half], both_ways=bool(half))
 
     kind, on_level = CAP if start["v_exp_channels"][0] > FAST_CHANNELS else CAVITY, start.halved(shape, number)
     caps = start["channel"] + (kind == CAP) * CAP_SPEED * start["v_exp_channels"] * np.array([[-1], [1]])

@@ -60,6 +60,11 @@ def twins_of(shells: ShellTable, row: int) -> Array:
     return near[is_twin[:, 0] & (shells["is_cap"][near] == shells["is_cap"][row]) & (score[near] >= score[row] / 2)]
 
 
+def distinct_peaks(peaks: ShellTable, merit: Array, reach: float) -> Array:
+    """The rows that lie within `reach` of no better one, in the larger one's radius and expansion velocity."""
+    return unexplained(peaks, merit, reach, lambda best, others, distance: distance < reach)
+
+
 def unexplained(
     shells: ShellTable, merit: Array, reach: float, explains: Callable[[int, Array, Array], Array]
 ) -> Array:

@@ -14,7 +14,7 @@ from scipy.special import softmax
 from hishells_tui.arrays import Array, local_maxima
 from hishells_tui.detect.multiscale.older_models.texture import COVERAGE, FLOOR, LOG, ROUGHNESS, SCATTER, Texture
 from hishells_tui.detect.multiscale.rank import Network
-from hishells_tui.detect.multiscale.selection import unexplained
+from hishells_tui.detect.multiscale.selection import distinct_peaks
 from hishells_tui.detect.workspace import with_idle_threads
 from hishells_tui.shell import CAP_SPEED, ShellTable
 
@@ -29,10 +29,6 @@ LEAST_LOG_ODDS = ((-0.7, 1.0), (0.8, 2.2))  # for a cavity and for a cap: to loo
 USUAL_V_EXP_CHANNELS = (7, 30)  # of a cavity and of a cap, from which the network gives the departure
 PLACES_AT_ONCE = 384  # so that their spectra stay in the cache
 NEIGHBOURS = np.array(list(np.ndindex(3, 3, 3))) - 1
-
-
-def distinct_peaks(peaks: ShellTable, merit: Array, reach: float) -> Array:
-    return unexplained(peaks, merit, reach, lambda best, others, distance: distance < reach)
 
 
 def windows(texture: Texture, places: Array) -> Array:

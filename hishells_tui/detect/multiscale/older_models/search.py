@@ -9,7 +9,7 @@ from hishells_tui.cube.grid import Grid, Voxels
 from hishells_tui.detect.multiscale import MultiscaleSettings
 from hishells_tui.detect.multiscale.features import Fitter, in_batches
 from hishells_tui.detect.multiscale.older_models.rank import OlderRanker
-from hishells_tui.detect.multiscale.older_models.scan import RADII_PX, Scanner, distinct_peaks
+from hishells_tui.detect.multiscale.older_models.scan import RADII_PX, Scanner
 from hishells_tui.detect.multiscale.older_models.texture import MAPS, SUMMARIES, Texture, texture_features, textures
 from hishells_tui.detect.multiscale.pixel_scores import detection
 from hishells_tui.detect.multiscale.pyramid import (
@@ -25,7 +25,14 @@ from hishells_tui.detect.multiscale.pyramid import (
     pyramid,
     searched_box,
 )
-from hishells_tui.detect.multiscale.selection import SAME_SHELL, SAME_SIZE, twins_of, unexplained, within_settings
+from hishells_tui.detect.multiscale.selection import (
+    SAME_SHELL,
+    SAME_SIZE,
+    distinct_peaks,
+    twins_of,
+    unexplained,
+    within_settings,
+)
 from hishells_tui.detect.multiscale.whiten import (
     TYPICAL_GAS,
     MatchedFilter,
