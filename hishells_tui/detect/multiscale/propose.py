@@ -35,8 +35,8 @@ MIRROR = np.s_[:, ::-1, ::-1, ::-1]
 _GEOMETRY_SIGNS = [1 if name in ("radius", "v_exp") else -1 for name in GEOMETRY]
 MIRRORED_SIGNS = np.array([1] * len(KINDS) + _GEOMETRY_SIGNS * len(KINDS), np.int8)[:, None, None, None]
 
-BLOCK_CELLS = 80  # the longest side of what the network is given at once. It takes 0.7 kB for each cell
-BLOCK_MARGIN_CELLS = 8  # what lies further off hardly changes an answer
+BLOCK_CELLS = 68  # the longest side of what the network is given at once. It takes 0.7 kB for each cell
+BLOCK_MARGIN_CELLS = 6  # what lies further off hardly changes an answer
 SAME_PEAK = 0.15  # in radii and expansion velocities: two blocks may each give a peak that lies on their seam
 
 
