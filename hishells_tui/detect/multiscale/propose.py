@@ -113,7 +113,8 @@ class Proposer:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.enable_cpu_mem_arena, options.enable_mem_pattern = 1, False, False
+        options.intra_op_num_threads = 1
+        options.enable_mem_pattern = False  # it would keep memory for each shape of block
         try:
             return onnxruntime.InferenceSession(self.onnx, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # its errors have no other class in common
