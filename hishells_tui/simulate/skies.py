@@ -102,10 +102,11 @@ def absorb_radio_sources(rng: Generator, cube: Array) -> None:
         cube[box] += source_k * np.expm1(-cube[box].clip(0) / 100 * cold)
 
 
-def absorb_extended_sources(rng: Generator, cube: Array, count: int) -> None:
+def absorb_extended_sources(rng: Generator, cube: Array, count: int, are_near: bool = False) -> None:
     """HII regions and remnants, whose outline the gas in front of them shows at every velocity that it has.
 
-    A survey may have taken their continuum off, or left some or all of it in every channel.
+    A survey may have taken their continuum off, or left some or all of it in every channel. Sources that `are_near`
+    have only the first arm in front of them, so that each shadow looks like a stalled hole with no rim.
     """
     channels, is_left_in = np.arange(len(cube)), rng.random() < 0.5
     with_gas = np.flatnonzero(cube.mean((1, 2)) >= 0.1 * cube.mean((1, 2)).max())
@@ -123,7 +124,8 @@ def absorb_extended_sources(rng: Generator, cube: Array, count: int) -> None:
 
         in_front = np.ones(len(cube))
         if rng.random() < 0.75:  # the gas beyond the source's own velocity does not absorb
-            own = with_gas[0] + max(18, rng.uniform(0.15, 0.9) * (with_gas[-1] - with_gas[0]))
+            share_in_front = rng.uniform(0.15, 0.9)
+            own = with_gas[0] + (24 * share_in_front if are_near else max(18, share_in_front * np.ptp(with_gas)))
             in_front = expit((own - channels) / rng.uniform(0.5, 3))
             if rng.random() < 0.5:
                 in_front = in_front[np.clip(with_gas[0] + with_gas[-1] - channels, 0, len(cube) - 1)]

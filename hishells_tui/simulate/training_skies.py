@@ -57,12 +57,15 @@ MOVING_SIDE_CELLS, MOVING_SIDES_PX = 150, (64, 176)  # of a view of a box; and i
 
 
 def training_sky(rng: Generator, kind: str, boxes: Sequence[Path]) -> Sky:
-    """A sky of the kind `crowded`, `milky way`, `plane`, `moving`, `galaxy`, `smooth galaxy` or `moving disc`.
+    """A sky of the kind `crowded`, `milky way`, `plane`, `shadowed`, `moving`, `galaxy`, `smooth galaxy` or
+    `moving disc`.
 
     Moving gas comes from one of the `boxes`, which `bubbles.box_arrays` made.
     """
     if kind == "plane":
         return (crowded_sky if rng.random() < 0.35 else milky_way_sky)(rng, "caustics")
+    if kind == "shadowed":
+        return milky_way_sky(rng, rng.choice(list(PAINTED)), has_near_sources=True)
     if kind.endswith("galaxy"):
         return (galaxy_sky if kind == "galaxy" else smooth_galaxy_sky)(rng)
     if kind.startswith("moving"):
@@ -70,10 +73,10 @@ def training_sky(rng: Generator, kind: str, boxes: Sequence[Path]) -> Sky:
     return (crowded_sky if kind == "crowded" else milky_way_sky)(rng, GASES[rng.integers(len(GASES))])
 
 
-def milky_way_sky(rng: Generator, kind: str) -> Sky:
+def milky_way_sky(rng: Generator, kind: str, has_near_sources: bool = False) -> Sky:
     """From a small field to half a mosaic of one kind of gas, crowded with shells or without any."""
     side = round(log_uniform(rng, 16, 100)) if rng.random() < 0.25 else int(rng.choice([96, 112, 128, 160]))
-    has_empty_ends = rng.random() < 0.6
+    has_empty_ends = rng.random() < 0.6 or has_near_sources
     shape = (int(rng.choice([96, 112, 128] if has_empty_ends else [48, 64, 80])), side, side)
     noise_k = log_uniform(rng, 0.1, 6)
 
@@ -100,6 +103,8 @@ def milky_way_sky(rng: Generator, kind: str) -> Sky:
     cube = skies.with_opacity(rng, cube, peak)
     if has_empty_ends:
         shells += _add_fast_shells(rng, cube, noise_k)
+    if has_near_sources:
+        skies.absorb_extended_sources(rng, cube, side**2 // 600, are_near=True)
     return _observed(rng, cube, shells, noise_k)
 
 

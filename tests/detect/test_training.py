@@ -50,6 +50,7 @@ def test_the_ranker_learns_a_rule_whom_to_believe_a_bias_and_errors_that_cover_t
         misses[:, 5] = abs(misses[:, 5])
         examples.columns |= {"is_shell": telling > 0, "is_stalled": telling > 1}
         examples.columns |= {"to_proposal": to_proposal, "misses": misses.astype("f4")}
+        examples.columns |= {"geometry_weight": np.ones(len(examples))}
     ranker, shells = train_ranker(rng, Proposer(b""), taught), unseen.select(unseen["is_shell"])
     assert ((ranker.log_odds(unseen) > np.median(ranker.log_odds(unseen))) == unseen["is_shell"]).mean() > 0.9
     shares = ranker.shares_of_proposal(shells).mean(0)

@@ -76,7 +76,7 @@ def test_a_ragged_bubble_lacks_its_contrast_and_has_about_its_radius(seed):
     assert np.sqrt((cube[20] < 40).sum() / np.pi) == pytest.approx(0.8 * 14, rel=0.3)
 
 
-@pytest.mark.parametrize("kind", ["crowded", "milky way", "plane", "galaxy"])
+@pytest.mark.parametrize("kind", ["crowded", "shadowed", "milky way", "plane", "galaxy"])
 def test_a_seed_gives_one_training_sky(kind):
     one, other = (training_sky(np.random.default_rng(3), kind, []) for _ in "12")
     np.testing.assert_array_equal(one.brightness_k, other.brightness_k)

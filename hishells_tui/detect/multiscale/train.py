@@ -36,8 +36,11 @@ FIRST_TURNS = (  # of the kinds of sky that the network begins with
     *("galaxy", "moving", "crowded", "milky way", "moving", "moving disc"),
 )
 LATER_TURNS = ("plane", "moving", "moving disc", "moving", "plane", "moving")  # the hardest, which join halfway
-_OTHERS = ("moving", "milky way", "plane", "moving", "milky way", "galaxy", "moving", "plane", "milky way", "moving")
-TURNS = ("crowded", *_OTHERS, "moving disc", "smooth galaxy", *_OTHERS, "moving disc")  # of the ranker's skies
+TURNS = (  # of the ranker's skies
+    *("crowded", "moving", "milky way", "plane", "moving", "milky way", "galaxy", "moving", "plane", "milky way"),
+    *("moving", "moving disc", "smooth galaxy", "moving", "shadowed", "plane", "moving", "milky way", "galaxy"),
+    *("moving", "plane", "shadowed", "moving", "moving disc"),
+)
 LEAST_SKIES_FOR_NETWORK = 200
 NETWORK_SKIES, NETWORK_STEPS, SKIES_PER_BOX = 2, 18, 35  # the first two for each of the ranker's skies
 RANKER_BOXES = 0.2  # the share of the boxes that the network never sees, so that the ranker learns how far to trust it
@@ -48,7 +51,7 @@ WELL_PLACED, WELL_SIZED = 0.45, 1.5  # the offset and ratio of radii within whic
 CLASSIFIERS, HIDDEN, BATCH = 4, (96, 32), 128
 RATES = (1e-3,) * 6 + (3e-4,) * 3 + (1e-4,) * 2  # of learning, by epoch: a falling one ends steadier than stopping does
 # Noise in σ of each feature keeps a perceptron from leaning on a simulator's fine print. The fit's repeat one another.
-FEATURE_NOISE = np.where(np.arange(len(FEATURES)) < len(FIT_FEATURES), 0.7, 0.2).astype(np.float32)
+FEATURE_NOISE = np.where(np.arange(len(FEATURES)) < len(FIT_FEATURES), 0.5, 0.2).astype(np.float32)
 STEADY_FEATURES = (
     "significance",
     "log_strength",
@@ -57,7 +60,11 @@ STEADY_FEATURES = (
 )  # which a shift of the pixels moves least
 FEATURE_NOISE[[FEATURES.index(name) for name in STEADY_FEATURES]] = 0.1
 # How many times more shells a training sky holds than a real one of its kind. A real mosaic is taken to have twenty.
-CROWDING = {"crowded": 8, "milky way": 4, "plane": 5, "moving": 2.5, "galaxy": 1, "moving disc": 1, "smooth galaxy": 4}
+CROWDING = {"crowded": 8, "milky way": 4, "plane": 5, "shadowed": 4, "moving": 3.5}
+CROWDING |= {"galaxy": 1, "moving disc": 1, "smooth galaxy": 4}
+KIND_WEIGHTS = {"moving": 3}  # of all examples of a kind of sky: ragged bubbles are what real skies hold
+# The sizes of ragged bubbles scatter most. A disc's layer cuts them at any height, so that its holes look too small.
+GEOMETRY_WEIGHTS = {"moving": 0.25, "moving disc": 0.001}
 MISS_SCALE = 10  # misses are about a tenth, and the solver likes targets of about one
 LONGEST_BLEND = 0.3  # a fit and a proposal that are further apart than this count for no more in a blend's training
 ONE_SIGMA = np.array([68.3, 68.3, 68.3, 39.3, 39.3])  # percentiles; the last two errors are lengths in a plane
@@ -114,8 +121,10 @@ class MultiscaleTrainer(Trainer):
         if own:
             ranker = adapt_ranker(Ranker.from_model(old), own, simulated)
         else:
-            crowding = np.array([CROWDING[self.kind_of(number)] for number in simulated["sky"]])
-            simulated |= {"weight": np.where(simulated["is_shell"], 1, crowding)}
+            kinds = [self.kind_of(number) for number in simulated["sky"]]
+            weights = np.where(simulated["is_shell"], 1, [CROWDING[kind] for kind in kinds])
+            simulated |= {"weight": weights * [KIND_WEIGHTS.get(kind, 1) for kind in kinds]}
+            simulated |= {"geometry_weight": np.array([GEOMETRY_WEIGHTS.get(kind, 1) for kind in kinds])}
             ranker = train_ranker(rng, self.proposer, simulated, progress)
         return Model(old.method, ranker.arrays(), FEATURES)
 
@@ -215,7 +224,7 @@ def train_ranker(
     inputs, classifiers = ranker.standardised(examples), []
     for done in range(CLASSIFIERS):
         progress(done / (CLASSIFIERS + 1))
-        classifier = _fit(rng, MLPClassifier(HIDDEN, alpha=0.02), inputs, examples["is_shell"], examples["weight"])
+        classifier = _fit(rng, MLPClassifier(HIDDEN, alpha=0.05), inputs, examples["is_shell"], examples["weight"])
         classifiers.append(classifier.rescaled(1 / CLASSIFIERS))
     ranker = replace(ranker, classifiers=tuple(classifiers))
 
@@ -231,16 +240,17 @@ def train_ranker(
 def _with_geometry(rng: Generator, ranker: Ranker, shells: Table) -> Ranker:
     """Each blender learns where the truth lies between the fit and the proposal, and the corrector what is left."""
     inputs, blenders = ranker.standardised(shells, len(OWN_FEATURES)), {}
+    shells |= {"weight": shells["weight"] * shells["geometry_weight"]}
     for name, columns in BLENDS.items():
         missed, proposed = shells["misses"][:, columns], shells["to_proposal"][:, columns]
         squared = (proposed**2).sum(1) + 1e-6
         shares = ((missed * proposed).sum(1) / squared).clip(-2, 3)
         weights = shells["weight"] * np.minimum(squared, LONGEST_BLEND**2) ** 0.75
-        blenders[name] = _fit(rng, MLPRegressor(hidden_layer_sizes=(32,), alpha=0.3), inputs, shares, weights, 2)
+        blenders[name] = _fit(rng, MLPRegressor(hidden_layer_sizes=(32,), alpha=0.03), inputs, shares, weights, 4)
     ranker = replace(ranker, blenders=blenders)
     left = (shells["misses"][:, :5] - ranker.shares_of_proposal(shells) * shells["to_proposal"])[:, 3:]
-    learner = MLPRegressor(hidden_layer_sizes=HIDDEN, alpha=0.3)
-    corrector = _fit(rng, learner, inputs, MISS_SCALE * left.clip(-0.3, 0.3), shells["weight"], 2)
+    learner = MLPRegressor(hidden_layer_sizes=HIDDEN, alpha=0.03)
+    corrector = _fit(rng, learner, inputs, MISS_SCALE * left.clip(-0.3, 0.3), shells["weight"], 4)
     return replace(ranker, corrector=corrector.rescaled(1 / MISS_SCALE))
 
 
