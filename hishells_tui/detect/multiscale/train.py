@@ -48,10 +48,10 @@ BOX_STREAM, SKY_STREAM, NETWORK_STREAM = 1, 3, 5  # keep their random numbers ap
 
 WELL_PLACED, WELL_SIZED = 0.45, 1.5  # the offset and ratio of radii within which a peak stands for its shell
 
-CLASSIFIERS, HIDDEN, BATCH = 4, (96, 32), 128
+CLASSIFIERS, HIDDEN, BATCH = 8, (96, 32), 128
 RATES = (1e-3,) * 6 + (3e-4,) * 3 + (1e-4,) * 2  # of learning, by epoch: a falling one ends steadier than stopping does
 # Noise in σ of each feature keeps a perceptron from leaning on a simulator's fine print. The fit's repeat one another.
-FEATURE_NOISE = np.where(np.arange(len(FEATURES)) < len(FIT_FEATURES), 0.5, 0.2).astype(np.float32)
+FEATURE_NOISE = np.where(np.arange(len(FEATURES)) < len(FIT_FEATURES), 0.55, 0.3).astype(np.float32)
 STEADY_FEATURES = (
     "significance",
     "log_strength",
@@ -62,7 +62,6 @@ FEATURE_NOISE[[FEATURES.index(name) for name in STEADY_FEATURES]] = 0.1
 # How many times more shells a training sky holds than a real one of its kind. A real mosaic is taken to have twenty.
 CROWDING = {"crowded": 8, "milky way": 4, "plane": 5, "shadowed": 4, "moving": 3.5}
 CROWDING |= {"galaxy": 1, "moving disc": 1, "smooth galaxy": 4}
-KIND_WEIGHTS = {"moving": 3}  # of all examples of a kind of sky: ragged bubbles are what real skies hold
 # The sizes of ragged bubbles scatter most. A disc's layer cuts them at any height, so that its holes look too small.
 GEOMETRY_WEIGHTS = {"moving": 0.25, "moving disc": 0.001}
 MISS_SCALE = 10  # misses are about a tenth, and the solver likes targets of about one
@@ -122,8 +121,7 @@ class MultiscaleTrainer(Trainer):
             ranker = adapt_ranker(Ranker.from_model(old), own, simulated)
         else:
             kinds = [self.kind_of(number) for number in simulated["sky"]]
-            weights = np.where(simulated["is_shell"], 1, [CROWDING[kind] for kind in kinds])
-            simulated |= {"weight": weights * [KIND_WEIGHTS.get(kind, 1) for kind in kinds]}
+            simulated |= {"weight": np.where(simulated["is_shell"], 1, [CROWDING[kind] for kind in kinds])}
             simulated |= {"geometry_weight": np.array([GEOMETRY_WEIGHTS.get(kind, 1) for kind in kinds])}
             ranker = train_ranker(rng, self.proposer, simulated, progress)
         return Model(old.method, ranker.arrays(), FEATURES)
@@ -224,7 +222,7 @@ def train_ranker(
     inputs, classifiers = ranker.standardised(examples), []
     for done in range(CLASSIFIERS):
         progress(done / (CLASSIFIERS + 1))
-        classifier = _fit(rng, MLPClassifier(HIDDEN, alpha=0.05), inputs, examples["is_shell"], examples["weight"])
+        classifier = _fit(rng, MLPClassifier(HIDDEN, alpha=0.03), inputs, examples["is_shell"], examples["weight"])
         classifiers.append(classifier.rescaled(1 / CLASSIFIERS))
     ranker = replace(ranker, classifiers=tuple(classifiers))
 
