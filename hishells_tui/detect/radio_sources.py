@@ -77,6 +77,24 @@ def _spectra_k(voxels: Voxels, shell: Shell) -> Array:
     return (np.nan_to_num(spectra) @ regions / np.where(counts > 0, counts, np.nan)).T
 
 
+# Holes in galaxies
+
+OWN_LINE_V_EXP, WHOLE_LINE = 1.5, 0.8  # a galaxy has this share of a spectrum within so many of a hole's half-extents
+
+
+def without_holes_as_absorbers(voxels: Voxels, shells: ShellTable) -> ShellTable:
+    """Clear `near_absorber` for a stalled hole in the only line of its spectrum, which is dark for lack of gas."""
+    if not shells:
+        return shells
+    is_near = shells["near_absorber"].copy()
+    rows = np.flatnonzero(is_near & (shells["morphology"] == "stalled"))
+    for row, hole in zip(rows, shells.select(rows).each(), strict=True):
+        wall_k = np.nan_to_num(_spectra_k(voxels, hole)[0])
+        is_own = abs(np.arange(len(wall_k)) - hole.channel) < OWN_LINE_V_EXP * hole.v_exp_channels
+        is_near[row] = wall_k[is_own].sum() < WHOLE_LINE * wall_k.sum()
+    return shells | {"near_absorber": is_near}
+
+
 # Shadows
 
 REACH_RADII = 1.35  # outlines are compared within this

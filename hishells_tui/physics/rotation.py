@@ -136,5 +136,9 @@ def paper_distance_kpc(l_deg: ArrayLike, b_deg: ArrayLike, v_lsr_kms: ArrayLike)
 
 def _paper_radius_kpc(spin: np.ndarray) -> np.ndarray:
     """Return the orbit with this angular speed, in units of Θ₀/R₀. One too slow for the disc lies just outside it."""
-    radii_r0 = np.geomspace(1.01 * DISC_RADIUS_KPC / PAPER.r0_kpc, 1e-3, 2000)  # inwards, so that the spin rises
-    return PAPER.r0_kpc * np.interp(spin, PAPER.speed_kms(radii_r0) / PAPER.theta0_kms / radii_r0, radii_r0)
+    outside_r0 = np.array(1.01 * DISC_RADIUS_KPC / PAPER.r0_kpc)
+    spin_kms = np.maximum(spin * PAPER.theta0_kms, PAPER.speed_kms(outside_r0) / outside_r0)
+    radius_r0 = PAPER.theta0_kms / spin_kms
+    for _ in range(8):  # each pass shrinks the error 26 times. Near a tangent point the distance magnifies it
+        radius_r0 = PAPER.speed_kms(radius_r0) / spin_kms
+    return radius_r0 * PAPER.r0_kpc

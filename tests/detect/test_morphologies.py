@@ -67,6 +67,14 @@ def test_holes_of_a_few_beams_are_found_in_a_rotating_disc():
     assert not found["near_absorber"].any()
 
 
+def test_a_stalled_hole_with_a_radio_source_in_it_is_flagged_where_there_is_gas_at_other_velocities():
+    cube = gas()
+    add_shell(cube, 32, 48, 48, 12, 4, caps=False)
+    cube[:, 50:54, 44:48] *= 0.1
+    [hole] = finders(cube, (32, 48, 48, 12, 6)).rows()
+    assert hole["morphology"] == "stalled" and hole["near_absorber"]
+
+
 def test_rotation_and_the_edge_of_a_galaxy_are_no_shells():
     assert not len(fitted(detect(rotating_disc([])[0]), 0.3))
 

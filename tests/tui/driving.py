@@ -40,12 +40,18 @@ class Sitting:
         await self.press(key, "ctrl+u", *text, "enter")
 
     async def sees(self, text, gone=False, panel=None):
+        def is_as_wanted():
+            return (text in " ".join((self.panel(panel) if panel else self.text).split())) != gone
+
+        await self.until(is_as_wanted, f"{text!r} never {'went' if gone else 'came'}")
+
+    async def until(self, is_done, complaint):
         for attempt in range(300):
-            if (text in " ".join((self.panel(panel) if panel else self.text).split())) != gone:
+            if is_done():
                 return
             await self.app.look_again()
             await asyncio.sleep(min(0.3, 0.02 * attempt))
-        raise AssertionError(f"{text!r} never {'went' if gone else 'came'}:\n{self.text}")
+        raise AssertionError(f"{complaint}:\n{self.text}")
 
 
 @asynccontextmanager

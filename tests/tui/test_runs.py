@@ -69,7 +69,7 @@ async def test_a_failure_before_there_is_a_job_shows_its_reason_until_dismissed(
         assert f"Error: {tmp_path}/notes.fits" in app.text
         lines = app.panel("details").count("\n")
         await app.press("tab")
-        assert app.panel("details").count("\n") > 1.3 * lines
+        await app.until(lambda: app.panel("details").count("\n") > 1.3 * lines, "The details never grew")
         await app.press("x")
         await app.sees("failed", gone=True)
 

@@ -20,7 +20,6 @@ BLENDS = {"centre": (0, 1, 2), "radius": (3,), "v_exp": (4,)}  # the departures 
 ERRORS = ("radius", "v_exp", "channel", "centre", "ellipticity")
 LEAST_TAUGHT_RESPONSE = MultiscaleSettings.min_response  # the ranker has seen no weaker peak
 LEAST_FITTED_SHARE = 0.25  # a shell that owes less of its place to the model shell has no measured outline
-LEAST_FAR_GAS = 0.1  # eight times the gas at a shell's own velocity. With less, a dark spectrum is a galaxy's hole
 
 RIVALS = ("larger", "alike", "smaller")  # than a shell: its possible host, its twin, and its part
 RIVAL_SIZE, RIVAL_REACH = 1.4, 1.5  # the ratio of radii between those; and how far they lie, in the larger one's size
@@ -194,7 +193,6 @@ class Ranker:
         radius_error, v_exp_error, channel_error, centre_error, ellipticity_error = self.errors(shells).T
         radius, v_exp = shells["radius_px"], shells["v_exp_channels"]
         is_stalled = (self.stalled_network(self.standardised(shells))[:, 0] > 0) & ~shells["is_cap"]
-        has_far_gas = shells["features"][:, FEATURES.index("far gas")] > LEAST_FAR_GAS
         return shells.without("features", "to_proposal") | {
             "score": expit(self.log_odds(shells).clip(-30, 30)),
             "radius_error_px": radius * radius_error,
@@ -204,7 +202,6 @@ class Ranker:
             "ellipticity_error": ellipticity_error,
             "morphology": np.select([shells["is_cap"], is_stalled], ["fast", "stalled"], "expanding").astype(object),
             "v_exp_is_limit": is_stalled,
-            "near_absorber": shells["near_absorber"] & (has_far_gas | ~is_stalled),
         }
 
     def arrays(self) -> dict[str, Array]:

@@ -27,6 +27,7 @@ from hishells_tui.detect.multiscale.pyramid import (
 from hishells_tui.detect.multiscale.rank import Ranker, departures, with_features, with_rivals
 from hishells_tui.detect.multiscale.selection import distinct_shells, flagged, within_settings
 from hishells_tui.detect.multiscale.whiten import MatchedFilter, fill_absorbers, find_absorbers, whiten
+from hishells_tui.detect.radio_sources import without_holes_as_absorbers
 from hishells_tui.detect.workspace import Detection, Workspace, with_idle_threads
 from hishells_tui.errors import UserError
 from hishells_tui.shell import (
@@ -50,9 +51,7 @@ Columns = dict[str, Array]
 def detect(voxels: Voxels, grid: Grid, ranker: Ranker, settings: MultiscaleSettings, work: Workspace) -> Detection:
     """Find the shells of a cube in kelvin, on the search grid."""
     levels = pyramid(voxels, octaves_for(voxels.shape, settings, RADII_PX), work)
-    fits = ranker.scored(described_peaks(levels, grid.shape, ranker.proposer, ranker, settings, work))
-    candidates = distinct_shells(within_settings(fits, grid.shape, grid.channel_kms, settings))
-    return detection(candidates, levels, voxels, settings, work)
+    return detection(_candidates(voxels, levels, grid, ranker, settings, work), levels, voxels, settings, work)
 
 
 def lenient_fits(
@@ -61,8 +60,21 @@ def lenient_fits(
     """The fits of far weaker peaks than a search tries, about the boxes of `near`, each shell once."""
     lenient = replace(settings, min_response=min(settings.min_response, LENIENT_RESPONSE), min_score=LENIENT_SCORE)
     levels = pyramid(voxels, octaves_for(voxels.shape, lenient, RADII_PX), work)
-    fits = ranker.scored(described_peaks(levels, grid.shape, ranker.proposer, ranker, lenient, work, near))
-    return flagged(distinct_shells(within_settings(fits, grid.shape, grid.channel_kms, lenient)), voxels)
+    return flagged(_candidates(voxels, levels, grid, ranker, lenient, work, near), voxels)
+
+
+def _candidates(
+    voxels: Voxels,
+    levels: list[Level],
+    grid: Grid,
+    ranker: Ranker,
+    settings: MultiscaleSettings,
+    work: Workspace,
+    near: ShellTable | None = None,
+) -> ShellTable:
+    fits = ranker.scored(described_peaks(levels, grid.shape, ranker.proposer, ranker, settings, work, near))
+    shells = distinct_shells(within_settings(fits, grid.shape, grid.channel_kms, settings))
+    return without_holes_as_absorbers(voxels, shells)
 
 
 def described_peaks(
@@ -206,4 +218,4 @@ def fit_from(
     held = on_level.only(*hold).columns
     shell = search.placed(search.described(said, on_level.columns, held), ranker, held)
     shell = ranker.scored(with_rivals(shell)).unhalved(shape, number) | start.only(*hold).columns
-    return flagged(shell, voxels), log_odds.max(0)[1:]
+    return flagged(without_holes_as_absorbers(voxels, shell), voxels), log_odds.max(0)[1:]
