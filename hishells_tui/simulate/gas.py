@@ -135,31 +135,37 @@ def warped(rng: Generator, cube: Array, pixels: float) -> Array:
     return moved
 
 
-def disc(rng: Generator, shape: Shape) -> tuple[Array, Array]:
-    """Maps [y, x] of a rotating disc, from a dwarf to a large spiral: its column, and the channel of its line."""
+def disc(rng: Generator, shape: Shape, texture: float = 1) -> tuple[Array, Array]:
+    """Maps [y, x] of a rotating disc, from a dwarf to a large spiral: its column, and the channel of its line.
+
+    `texture` scales its arms, its central hole and its warp.
+    """
     y, x = np.ix_(*(np.arange(n, dtype=np.float32) - n * rng.uniform(0.3, 0.7) for n in shape[1:]))
     sky = (x + 1j * y) * np.exp(1j * rng.uniform(0, 2 * np.pi)) / (shape[1] * rng.uniform(0.2, 0.7))
     plane = sky.real + 1j * sky.imag / rng.uniform(0.35, 0.95)
     radius, azimuth = abs(plane) + 1e-3, np.angle(plane)
-    arms = rng.uniform(0, 0.9) * np.cos(rng.integers(2, 5) * azimuth + rng.uniform(3, 8) * np.log(radius))
+    arms = texture * rng.uniform(0, 0.9) * np.cos(rng.integers(2, 5) * azimuth + rng.uniform(3, 8) * np.log(radius))
     column = np.exp(arms - radius ** rng.uniform(1.5, 5))
-    column *= 1 - rng.random() * np.exp(-((radius / rng.uniform(0.1, 0.4)) ** 2))
+    column *= 1 - texture * rng.random() * np.exp(-((radius / rng.uniform(0.1, 0.4)) ** 2))
 
     speed_channels = shape[0] * log_uniform(rng, 0.06, 0.6)
     curve = np.tanh(radius / rng.uniform(0.05, 0.4)) * (1 - rng.uniform(-0.1, 0.4) * radius)  # a fall closes rings
-    channel = speed_channels * curve * np.cos(azimuth + rng.normal(0, 0.2) * radius)
+    channel = speed_channels * curve * np.cos(azimuth + texture * rng.normal(0, 0.2) * radius)
     return column, channel + shape[0] * rng.uniform(0.75, 0.9) - max(speed_channels, 0.33 * shape[0])
 
 
-def galaxy(rng: Generator, shape: Shape) -> Array:
-    """A disc of turbulent gas with one line at each place. Its channel maps are arcs and rings, and none is a shell."""
-    column, centre = disc(rng, shape)
-    column = column * np.exp(rng.uniform(0.1, 0.6) * fractal(rng, shape[1:], rng.uniform(1.5, 3.5)))
-    centre = centre + rng.uniform(0.3, 2.5) * fractal(rng, shape[1:], 3)
+def galaxy(rng: Generator, shape: Shape, texture: float = 1) -> Array:
+    """A disc of turbulent gas with one line at each place. Its channel maps are arcs and rings, and none is a shell.
+
+    `texture` scales all that makes it uneven.
+    """
+    column, centre = disc(rng, shape, texture)
+    column = column * np.exp(texture * rng.uniform(0.1, 0.6) * fractal(rng, shape[1:], rng.uniform(1.5, 3.5)))
+    centre = centre + texture * rng.uniform(0.3, 2.5) * fractal(rng, shape[1:], 3)
     width = np.hypot(rng.uniform(2.5, 7), rng.uniform(0.3, 0.8) * np.hypot(*np.gradient(centre)))  # the beam adds to it
     channels = np.arange(shape[0])[:, None, None]
     cube = column / width * np.exp(-0.5 * ((channels - centre) / width) ** 2)
-    clumps = np.exp(rng.uniform(0, 0.5) * fractal(rng, shape, rng.uniform(3, 4), (0.3, 1, 1)))
+    clumps = np.exp(texture * rng.uniform(0, 0.5) * fractal(rng, shape, rng.uniform(3, 4), (0.3, 1, 1)))
     return (cube * clumps).astype(np.float32)
 
 

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from scipy import ndimage
 from scipy.special import expit
 
-from hishells_tui.arrays import Array, Blur, box_around
+from hishells_tui.arrays import Array, Blur, Shape, box_around
 from hishells_tui.simulate import skies
 from hishells_tui.simulate.gas import (
     Gas,
@@ -187,11 +187,18 @@ def galaxy_sky(rng: Generator) -> Sky:
 
 
 def smooth_galaxy_sky(rng: Generator) -> Sky:
-    """A disc with no holes and little texture. In each channel, rotation alone bends its gas into an arc."""
-    side = round(log_uniform(rng, 40, 110))
-    cube = galaxy(rng, (int(rng.choice([64, 96])), side, side))
-    cube = ndimage.gaussian_filter(cube, (rng.uniform(0.5, 3), *[side / rng.uniform(18, 50)] * 2))
+    """Up to nine discs with no holes and little texture. In each channel, rotation alone bends gas into an arc."""
+    shape, count = (int(rng.choice([64, 96])), *[round(log_uniform(rng, 40, 100))] * 2), int(rng.integers(1, 4))
+    cube = np.block([[_smooth_disc(rng, shape) for _ in range(count)] for _ in range(count)])
     return Sky(_observed_galaxy(rng, cube * (rng.uniform(15, 70) / skies.bright_level(cube)))[0], [])
+
+
+def _smooth_disc(rng: Generator, shape: Shape) -> Array:
+    """It fades to nothing at the edges of its map."""
+    cube = galaxy(rng, shape, texture=rng.random() ** 3)
+    cube = ndimage.gaussian_filter(cube, (rng.uniform(0.5, 3), *[shape[1] / log_uniform(rng, 18, 150)] * 2))
+    fading = np.sin(np.linspace(0, np.pi, shape[1], dtype=np.float32)).clip(0, 0.5) ** 2
+    return np.asarray(cube / cube.max() * fading * fading[:, None])
 
 
 def _observed_galaxy(rng: Generator, cube: Array) -> tuple[Array, float]:

@@ -153,7 +153,7 @@ class Browser(Frame):
 
     async def jump(self, name: str) -> None:
         """To a shell, setting the filter aside if that hides it."""
-        shell = await asyncio.to_thread(self.app.catalog.find, name)
+        shell = await asyncio.to_thread(self.app.catalog.find, name, physics=False)
         if (key := shell["candidate_id"]) in self.queue.places:
             await self.select(self.queue.places[key])
             return

@@ -48,11 +48,11 @@ def test_one_faint_cap_beyond_the_gas_is_a_fast_shell():
     assert shell["channel"] + shell["v_exp_channels"] == pytest.approx(112, abs=6)
 
 
-def rotating_disc(holes):
+def rotating_disc(holes, axis_ratio=0.8, turnover_px=10, sharpness=4):
     channel, y, x = np.ogrid[:80, -32:32, -32:32]
-    radius = np.hypot(y / 0.8, x) + 1e-3
-    centre = 40 + 20 * np.tanh(radius / 10) * x / radius
-    cube = 35 * np.exp(-((radius / 24) ** 4) - 0.5 * ((channel - centre) / 5) ** 2)
+    radius = np.hypot(y / axis_ratio, x) + 1e-3
+    centre = 40 + 20 * np.tanh(radius / turnover_px) * x / radius
+    cube = 35 * np.exp(-((radius / 24) ** sharpness) - 0.5 * ((channel - centre) / 5) ** 2)
     for row, column, size in holes:
         across = np.hypot(y + 32 - row, x + 32 - column) / size
         cube *= 1 - 0.8 / (1 + (across / 0.85) ** 10) + 0.25 * np.exp(-0.5 * ((across - 1.05) / 0.2) ** 2)
@@ -75,8 +75,9 @@ def test_a_stalled_hole_with_a_radio_source_in_it_is_flagged_where_there_is_gas_
     assert hole["morphology"] == "stalled" and hole["near_absorber"]
 
 
-def test_rotation_and_the_edge_of_a_galaxy_are_no_shells():
-    assert not len(fitted(detect(rotating_disc([])[0]), 0.3))
+@pytest.mark.parametrize("form", [(0.8, 10, 4), (0.6, 4, 1.5), (0.9, 14, 6), (0.5, 7, 2)])
+def test_rotation_and_the_edge_of_a_galaxy_are_no_shells(form):
+    assert not len(fitted(detect(rotating_disc([], *form)[0]), 0.3))
 
 
 def test_a_shell_in_a_far_arm_of_a_few_kelvin_is_found_beside_bright_gas():
