@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hishells_tui.arrays import Table
-from hishells_tui.cube.grid import Grid
+from hishells_tui.cube.grid import Grid, within
 from hishells_tui.detect.registry import METHODS
 from hishells_tui.detect.workspace import Workspace
 from hishells_tui.inputs import MORPHOLOGIES
@@ -47,8 +47,8 @@ def search(model: Path | None, boxes: list[Path], kind: str, number: int) -> tup
     named = found["morphology"] if "morphology" in found else np.full(len(found), "")
     shells = Table({"morphology": truth["morphology"], "contrast": truth["contrast"]})
     shells |= {"score": np.append(found["score"], -1)[rows], "named": np.append(named, "")[rows]}
-    in_band = (truth["channel"] >= 0) & (truth["channel"] < len(cube))
-    return shells.select(in_band), found["score"][~np.isin(np.arange(len(found)), rows)], cube.size
+    in_cube = within(cube.shape, *truth.centres.T)
+    return shells.select(in_cube), found["score"][~np.isin(np.arange(len(found)), rows)], cube.size
 
 
 def report(kind: str, results: list[tuple[Table, np.ndarray, int]]) -> None:

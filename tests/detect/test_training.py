@@ -12,6 +12,7 @@ from hishells_tui.detect.multiscale.rank import DEPARTURES, ERRORS, FEATURES, Ra
 from hishells_tui.detect.multiscale.train import adapt_ranker, train_ranker
 from hishells_tui.detect.registry import METHODS
 from hishells_tui.detect.workspace import Workspace
+from hishells_tui.shell import ShellTable
 from tests.detect.fields import field, grid_of
 
 
@@ -58,6 +59,13 @@ def test_the_ranker_learns_a_rule_whom_to_believe_a_bias_and_errors_that_cover_t
     left = shells["misses"][:, radius] - ranker.corrections(shells)[:, radius]
     assert left.mean() == pytest.approx(0, abs=0.02)
     assert 0.55 < (abs(left) < ranker.errors(shells)[:, ERRORS.index("radius")]).mean() < 0.8
+
+    ones, flags = np.ones(len(shells)), np.zeros(len(shells), bool)
+    placed = {"features": shells["features"], "radius_px": ones, "v_exp_channels": ones, "is_cap": flags}
+    stated = ranker.scored(ShellTable(placed))
+    missed = abs(shells["misses"][:, :5] - ranker.corrections(shells))
+    assert 0.55 < (missed[:, radius] < stated["radius_error_px"]).mean() < 0.74
+    assert 0.74 < (missed[:, 0] < stated["channel_error"]).mean() < 0.88  # wider, since the network gave the centre
 
 
 @pytest.mark.parametrize(("labels", "least", "most"), [(0, 0, 0.01), (400, 1, 99)])

@@ -20,6 +20,7 @@ BLENDS = {"centre": (0, 1, 2), "radius": (3,), "v_exp": (4,)}  # the departures 
 ERRORS = ("radius", "v_exp", "channel", "centre", "ellipticity")
 LEAST_TAUGHT_RESPONSE = MultiscaleSettings.min_response  # the ranker has seen no weaker peak
 LEAST_FITTED_SHARE = 0.25  # a shell that owes less of its place to the model shell has no measured outline
+UNFAMILIAR_GAS = 0.35  # the network's velocities err by so much more in an outside simulator's gas than in our own
 
 RIVALS = ("larger", "alike", "smaller")  # than a shell: its possible host, its twin, and its part
 RIVAL_SIZE, RIVAL_REACH = 1.4, 1.5  # the ratio of radii between those; and how far they lie, in the larger one's size
@@ -192,6 +193,7 @@ class Ranker:
             return shells
         radius_error, v_exp_error, channel_error, centre_error, ellipticity_error = self.errors(shells).T
         radius, v_exp = shells["radius_px"], shells["v_exp_channels"]
+        channel_error *= 1 + UNFAMILIAR_GAS * self.shares_of_proposal(shells)[:, DEPARTURES.index("channel")]
         is_stalled = (self.stalled_network(self.standardised(shells))[:, 0] > 0) & ~shells["is_cap"]
         return shells.without("features", "to_proposal") | {
             "score": expit(self.log_odds(shells).clip(-30, 30)),
